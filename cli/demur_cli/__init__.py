@@ -1,0 +1,1 @@
+"""The `demur` command: it parses, composes and prints."""

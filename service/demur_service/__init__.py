@@ -1,0 +1,1 @@
+"""The Demur service and its client."""

@@ -1,0 +1,1 @@
+"""Training with torch: networks, losses, the loop and export."""
