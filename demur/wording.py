@@ -1,0 +1,13 @@
+"""Numbers as people read them."""
+
+
+def percent(share: float, decimals: int = 0) -> str:
+    """Rounded, but never to 0% or 100%, which would claim "none" or "all"."""
+    while decimals < 4 and 0 < share < 1 and round(100 * share, decimals) in (0, 100):
+        decimals += 1
+    return f"{share:.{decimals}%}"
+
+
+def exact_percent(share: float) -> str:
+    """A share that somebody chose, with as many decimals as they gave it."""
+    return f"{100 * share:.6g}%"
