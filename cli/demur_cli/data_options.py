@@ -1,0 +1,67 @@
+"""The options that say how to read DATA, for every command that takes it."""
+
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from demur_cli.options import console
+
+if TYPE_CHECKING:
+    from demur.datasets import DataOptions, Dataset
+
+DATA_HELP = "A folder for each class, a CSV or Parquet table, or an npz."
+_PANEL = "Data"
+
+
+def _column(flag: str, help_text: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(
+        flag, metavar="COLUMN", help=help_text, rich_help_panel=_PANEL
+    )
+    return option
+
+
+GroupOption = Annotated[
+    str | None, _column("--group", "Keep items with the same value, a patient say, in one split.")
+]
+LabelColumnOption = Annotated[
+    str | None, _column("--label-column", "The table's column of labels, if not 'label'.")
+]
+ImageColumnOption = Annotated[
+    str | None, _column("--image-column", "The table's column of image paths.")
+]
+TextColumnOption = Annotated[str | None, _column("--text-column", "The table's column of texts.")]
+IgnoreColumnOption = Annotated[
+    list[str] | None,
+    _column("--ignore-column", "A column that the model must not see. Repeatable."),
+]
+DecimalOption = Annotated[
+    Literal[".", ","] | None,
+    typer.Option(help="The decimal mark, where 1,234 could mean either.", rich_help_panel=_PANEL),
+]
+
+
+def data_options(
+    *,
+    group: str | None = None,
+    label_column: str | None = None,
+    image_column: str | None = None,
+    text_column: str | None = None,
+    ignore_column: list[str] | None = None,
+    decimal: str | None = None,
+) -> "DataOptions":
+    from demur.datasets import DataOptions
+
+    return DataOptions(group, label_column, image_column, text_column, ignore_column or (), decimal)
+
+
+def print_splits(dataset: "Dataset") -> None:
+    splits = {
+        "train": dataset.train,
+        "tuning": dataset.tuning,
+        "certifying": dataset.certifying,
+        "test": dataset.test,
+    }
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in splits.items() if split)
+    console.print(f"{len(dataset.classes):,} classes. Items: {sizes}.")
+    for note in dataset.notes:
+        console.print(note)

@@ -1,0 +1,97 @@
+"""A data set as its readers list it, and as training and certification use it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from pydantic import JsonValue
+
+from demur.datasets.sources import Source
+from demur.items import Item, Kind
+
+Indices = NDArray[np.int64]
+
+
+class Part(IntEnum):
+    """The split that the user put an item in."""
+
+    TRAIN = 0
+    VAL = 1
+    TEST = 2
+    UNSPLIT = 3
+
+
+PART_NAMES = {
+    **dict.fromkeys(("train", "training"), Part.TRAIN),
+    **dict.fromkeys(("val", "valid", "validation", "dev"), Part.VAL),
+    **dict.fromkeys(("test", "testing"), Part.TEST),
+}
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """What a user may have to say about DATA. Each names a column, but for `decimal`."""
+
+    group: str | None = None
+    label: str | None = None
+    image: str | None = None
+    text: str | None = None
+    ignore: Sequence[str] = ()
+    decimal: str | None = None
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Every item of a data set, before any split is made."""
+
+    kind: Kind
+    items: Source
+    classes: tuple[str, ...]
+    labels: Indices  # Positions in `classes`.
+    parts: NDArray[np.int8]
+    groups: NDArray[Any] | None = None
+    columns: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Labelled items, read from disk as they are asked for."""
+
+    items: Source
+    positions: Indices
+    labels: Indices
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, index: int) -> Item:
+        return self.items[int(self.positions[index])]
+
+    def locate(self, index: int) -> str:
+        """Where a person finds the item: a path, or a file and a row."""
+        return self.items.locate(int(self.positions[index]))
+
+    def subset(self, indices: ArrayLike) -> Self:
+        chosen = np.arange(len(self))[np.asarray(indices)] if np.size(indices) else slice(0)
+        return replace(self, positions=self.positions[chosen], labels=self.labels[chosen])
+
+
+@dataclass(frozen=True)
+class Dataset:
+    kind: Kind
+    classes: tuple[str, ...]
+    train: Split | None
+    tuning: Split
+    certifying: Split
+    test: Split | None
+    # For rows of numbers, their names.
+    columns: tuple[str, ...] = ()
+    # For images: the median height and width, and 1 channel if all are grey, else 3.
+    image_shape: tuple[int, int, int] | None = None
+    # What was left out and why, as sentences for the user.
+    notes: tuple[str, ...] = ()
+    # How the splits were made, with no item's content, for the bundle's provenance.
+    description: dict[str, JsonValue] = field(default_factory=dict)

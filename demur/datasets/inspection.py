@@ -1,0 +1,72 @@
+"""One pass over every item before work starts: find the unreadable ones and the copies."""
+
+import hashlib
+import os
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.datasets.base import Listing
+from demur.errors import DataError, ItemError
+from demur.items import ValuesPreprocessing
+from demur.items.images import read_picture
+from demur.items.texts import read_text
+from demur.items.values import ValuesPreprocessor
+from demur.progress import track
+
+_CHUNK = 256
+_FAULTS_SHOWN = 10
+# Decoding a large JPEG at a reduced size finds the same damage in a fraction of the time.
+_CHECKED_SIZE = (512, 512)
+
+
+class Inspection(NamedTuple):
+    # Equal for items with the same pixels, text or numbers, however they were saved.
+    digests: NDArray[np.uint64]
+    image_shape: tuple[int, int, int] | None
+
+
+def inspect(listing: Listing) -> Inspection:
+    """Raises DataError, naming the items that cannot be read."""
+    count = len(listing.items)
+    digests = np.zeros(count, np.uint64)
+    shapes = np.zeros((count if listing.kind == "image" else 0, 3), np.int32)
+    rows = ValuesPreprocessor(ValuesPreprocessing(columns=listing.columns or ("",)))
+
+    def content(index: int) -> bytes:
+        item = listing.items[index]
+        if listing.kind == "text":
+            return read_text(item).strip().encode()
+        if listing.kind == "values":
+            return rows.prepare(item).array.tobytes()
+        picture = read_picture(item, at_least=_CHECKED_SIZE).image
+        shapes[index] = picture.height, picture.width, len(picture.mode)
+        return shapes[index].tobytes() + picture.tobytes()
+
+    def check(start: int) -> list[str]:
+        faults = []
+        for index in range(start, min(start + _CHUNK, count)):
+            try:
+                digests[index] = int.from_bytes(hashlib.sha256(content(index)).digest()[:8])
+            except ItemError as error:
+                faults.append(f"{listing.items.locate(index)}: {error}")
+        return faults
+
+    starts = range(0, count, _CHUNK)
+    # Only decoders let go of the interpreter's lock for long enough to gain from threads.
+    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1) if listing.kind == "image" else 1)
+    try:
+        checked = track(pool.map(check, starts), f"Checking {count:,} items", len(starts))
+        faults = [fault for chunk in checked for fault in chunk]
+    finally:
+        pool.shutdown(cancel_futures=True)
+    if faults:
+        shown = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
+        more = "\n  ..." if len(faults) > _FAULTS_SHOWN else ""
+        raise DataError(f"{len(faults):,} of {count:,} items cannot be read:{shown}{more}")
+    if listing.kind != "image":
+        return Inspection(digests, None)
+    height, width = np.median(shapes[:, :2], axis=0)
+    return Inspection(digests, (int(height), int(width), int(shapes[:, 2].max())))

@@ -1,0 +1,217 @@
+"""Image files as phones and scanners save them, read as upright 8-bit pictures."""
+
+import io
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import pi_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
+
+from demur.errors import ItemError, ItemTooLargeError
+from demur.items.base import Item
+
+MAX_PIXELS = 80_000_000
+MAX_PAGES = 1_000
+MAX_PIXELS_OF_ALL_PAGES = 500_000_000
+
+# No other decoder is ever run: some of Pillow's are little reviewed, and one starts Ghostscript.
+_FORMATS = ("PNG", "JPEG", "WEBP", "TIFF", "BMP", "GIF", "HEIF", "PPM")
+_FORMAT_NAMES = "JPEG, PNG, WebP, TIFF, BMP, GIF, HEIC or PNM"
+
+_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_PAGE_GAP = 8
+
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
+class Picture(NamedTuple):
+    image: Image.Image  # Upright, in mode L or RGB.
+    has_more_pages: bool
+
+
+def read_picture(item: Item, *, at_least: tuple[int, int] | None = None) -> Picture:
+    """Decode the first page. With `at_least`, a JPEG may come out reduced towards that size."""
+    if isinstance(item, str):
+        raise ItemError("This model takes an image file, and got a text.")
+    if isinstance(item, np.ndarray):
+        return Picture(_from_pixels(item), False)
+    try:
+        image = _open(item)
+        has_more_pages = _has_frames(image) and len(_page_sizes(image)) > 1
+        if at_least:
+            image.draft(None, at_least)
+        return Picture(_decode(image), has_more_pages)
+    except Exception as error:
+        raise _explained(error) from error
+
+
+def media_type(content: bytes) -> str:
+    """The file's type, from its header and never from what a caller claims."""
+    try:
+        image = _open(content)
+    except Exception as error:
+        raise _explained(error) from error
+    return "image/jpeg" if image.format == "MPO" else Image.MIME[str(image.format)]
+
+
+def viewable(content: bytes) -> tuple[bytes, str]:
+    """The picture for a reviewer, and its media type: upright, whole and without metadata.
+
+    Pages and frames are laid out on one sheet.
+    """
+    try:
+        image = _open(content)
+        # Only a profile of the mode that is saved still describes the colours.
+        profile = image.info.get("icc_profile") if image.mode in ("RGB", "RGBA") else None
+        is_photo = image.format in ("JPEG", "MPO", "HEIF")
+        sizes = _page_sizes(image) if _has_frames(image) else [image.size]
+        picture = _sheet(image, sizes) if len(sizes) > 1 else _decode(image)
+        picture.info = {}
+        saved = io.BytesIO()
+        if is_photo and max(picture.size) <= 65_500:
+            picture.save(saved, "JPEG", quality=95, subsampling=0, icc_profile=profile)
+            return saved.getvalue(), "image/jpeg"
+        picture.save(saved, "PNG", compress_level=1, icc_profile=profile)
+        return saved.getvalue(), "image/png"
+    except Exception as error:
+        raise _explained(error) from error
+
+
+def _explained(error: Exception) -> ItemError:
+    """Decoders raise errors of every type on a damaged file."""
+    if isinstance(error, ItemError):
+        return type(error)(*error.args)
+    if isinstance(error, Image.DecompressionBombError | Image.DecompressionBombWarning):
+        return ItemTooLargeError(f"The image has more pixels than the limit of {MAX_PIXELS:,}.")
+    if isinstance(error, UnidentifiedImageError):
+        return ItemError(f"This is not a {_FORMAT_NAMES} image, or its header is damaged.")
+    return ItemError(f"The image is damaged and cannot be decoded: {error}")
+
+
+def _open(content: bytes) -> Image.Image:
+    """Read the header only."""
+    if not content:
+        raise ItemError("The image is empty (0 bytes).")
+    image = Image.open(io.BytesIO(content), formats=_FORMATS)
+    _check_size(*image.size)
+    return image
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise ItemTooLargeError(
+            f"The image has {width:,} x {height:,} pixels, and the limit is {MAX_PIXELS:,}."
+        )
+
+
+def _from_pixels(pixels: NDArray[Any]) -> Image.Image:
+    if pixels.ndim == 3 and pixels.shape[2] == 1:
+        pixels = pixels[:, :, 0]
+    is_picture = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in (3, 4))
+    if pixels.dtype != np.uint8 or not is_picture or not pixels.size:
+        raise ItemError(
+            "This model takes an image file, or uint8 pixels of shape (height, width) or "
+            f"(height, width, channels), and got {pixels.dtype} of shape {pixels.shape}."
+        )
+    _check_size(pixels.shape[1], pixels.shape[0])
+    return _to_8_bits(Image.fromarray(pixels))
+
+
+def _has_frames(image: Image.Image) -> bool:
+    # The further frames of a phone's JPEG are previews, depth and gain maps of the same picture.
+    return getattr(image, "is_animated", False) and image.format != "MPO"
+
+
+def _pages(image: Image.Image) -> Iterator[Image.Image]:
+    for number, frame in enumerate(ImageSequence.Iterator(image)):
+        if number == MAX_PAGES:
+            raise ItemTooLargeError(f"The image has more pages than the limit of {MAX_PAGES:,}.")
+        # Scanners add a thumbnail to a TIFF as a further page, and flag it.
+        flags = getattr(frame, "tag_v2", {}).get(ExifTags.Base.NewSubfileType, 0)
+        if not (number and flags & 1):
+            yield frame
+
+
+def _page_sizes(image: Image.Image) -> list[tuple[int, int]]:
+    """Hold every page to the limits, without decoding any."""
+    if image.format in ("TIFF", "HEIF"):
+        first = image.tell()
+        sizes = [page.size for page in _pages(image)]
+        image.seek(first)
+    else:  # The frames of an animation share one canvas, and seeking would decode them.
+        sizes = [image.size] * min(getattr(image, "n_frames", 1), MAX_PAGES + 1)
+    for size in sizes:
+        _check_size(*size)
+    if len(sizes) > MAX_PAGES or sum(map(math.prod, sizes)) > MAX_PIXELS_OF_ALL_PAGES:
+        raise ItemTooLargeError(
+            f"The image is past the limit of {MAX_PAGES:,} pages and "
+            f"{MAX_PIXELS_OF_ALL_PAGES:,} pixels in all."
+        )
+    return sizes
+
+
+def _decode(image: Image.Image) -> Image.Image:
+    # Loading comes first: TIFF turns itself as it loads, and a PNG's EXIF may follow its pixels.
+    image.load()
+    picture = _to_8_bits(image)
+    if image.info:
+        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+        if turn is not None:
+            return picture.transpose(turn)
+    return picture
+
+
+def _to_8_bits(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        return _rescale(np.asarray(image))
+    if image.has_transparency_data:
+        # What lies under a transparent pixel is arbitrary, so show paper there as viewers do.
+        layer = image.convert("RGBA")
+        paper = Image.new("RGB", image.size, "white")
+        paper.paste(layer, mask=layer)
+        return paper
+    if image.mode in ("L", "RGB"):
+        return image
+    return image.convert("L" if image.mode == "1" else "RGB")
+
+
+def _rescale(samples: NDArray[Any]) -> Image.Image:
+    """Scale deep grey samples, which Pillow's `convert` would clip to white."""
+    lowest, highest = samples.min(), samples.max()
+    # Scanners store 12-bit samples unscaled in 16 bits, where they would all be nearly black.
+    white = 1 if samples.dtype.kind == "f" else 4095 if highest <= 4095 else 65535
+    if not 0 <= lowest <= highest <= white:
+        raise ItemError(
+            f"The image's samples run from {lowest} to {highest}, so black and white are not "
+            "known. Save it with unsigned samples of 8 or 16 bits."
+        )
+    scaled = np.multiply(samples, 255 / white, dtype=np.float32)
+    return Image.fromarray(np.rint(scaled, out=scaled).astype(np.uint8))
+
+
+def _sheet(image: Image.Image, sizes: list[tuple[int, int]]) -> Image.Image:
+    """All pages in reading order, reduced only if the sheet would pass the pixel limit."""
+    columns = math.ceil(math.sqrt(len(sizes)))
+    rows = math.ceil(len(sizes) / columns)
+    width, height = (max(sides) for sides in zip(*sizes, strict=True))
+    scale = min(1, math.sqrt(MAX_PIXELS / (columns * rows * width * height)))
+    cell = (math.ceil(width * scale), math.ceil(height * scale))
+    across, down = cell[0] + _PAGE_GAP, cell[1] + _PAGE_GAP
+    sheet = Image.new("RGB", (columns * across - _PAGE_GAP, rows * down - _PAGE_GAP), "grey")
+    for number, page in enumerate(_pages(image)):
+        picture = _decode(page).copy()
+        picture.thumbnail(cell)
+        row, column = divmod(number, columns)
+        sheet.paste(picture, (column * across, row * down))
+    return sheet

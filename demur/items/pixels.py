@@ -1,0 +1,93 @@
+"""From a picture to the tensor that an image model takes."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import BaseModel, FiniteFloat, PositiveFloat, PositiveInt, model_validator
+
+from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
+from demur.items.images import read_picture
+from demur.reasons import Reason
+
+Layout = Literal["NCHW", "NHWC"]
+Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
+
+
+class ImagePreprocessing(BaseModel, frozen=True):
+    kind: Literal["image"] = "image"
+    height: PositiveInt
+    width: PositiveInt
+    channels: Literal[1, 3]
+    # Applied to pixels scaled to 0..1: one number, or one for each channel in the model's order.
+    mean: tuple[FiniteFloat, ...]
+    std: tuple[PositiveFloat, ...]
+    interpolation: Interpolation = "bilinear"
+    # Scale the shorter side to this and cut out the centre. None stretches the whole picture.
+    shorter_side: PositiveInt | None = None
+    layout: Layout = "NCHW"
+    bgr: bool = False
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not {len(self.mean), len(self.std)} <= {1, self.channels}:
+            raise ValueError(f"mean and std take one number, or one a channel ({self.channels})")
+        if self.shorter_side and self.shorter_side < max(self.height, self.width):
+            raise ValueError(
+                f"a side of {self.shorter_side} cannot hold {self.width}x{self.height}"
+            )
+        return self
+
+
+class ImagePreprocessor:
+    """Prepares uint8 pixels of shape (height, width, channels); collating normalises them."""
+
+    def __init__(self, preprocessing: ImagePreprocessing) -> None:
+        self._settings = preprocessing
+        self._size = (preprocessing.width, preprocessing.height)
+        self._shape = (preprocessing.height, preprocessing.width, preprocessing.channels)
+        self._mode = "RGB" if preprocessing.channels == 3 else "L"
+        self._filter = Image.Resampling[preprocessing.interpolation.upper()]
+        per_channel = (-1, 1, 1) if preprocessing.layout == "NCHW" else (-1,)
+        # In units of 0..255, so that a model of raw pixels (std 1/255) gets whole numbers.
+        self._mean = (255 * np.reshape(preprocessing.mean, per_channel)).astype(np.float32)
+        self._std = (255 * np.reshape(preprocessing.std, per_channel)).astype(np.float32)
+
+    def prepare(self, item: Item) -> Prepared:
+        picture, has_more_pages = read_picture(item)
+        if picture.mode != self._mode:
+            picture = picture.convert(self._mode)
+        if self._settings.shorter_side:
+            picture = self._centre(picture, self._settings.shorter_side)
+        elif picture.size != self._size:
+            picture = picture.resize(self._size, self._filter)
+        pixels = np.frombuffer(picture.tobytes(), np.uint8).reshape(self._shape)
+        return Prepared(pixels, Reason("multiple_pages") if has_more_pages else None)
+
+    def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
+        pixels = np.asarray(arrays)
+        if self._settings.bgr:
+            pixels = pixels[..., ::-1]
+        if self._settings.layout == "NCHW":
+            pixels = pixels.transpose(0, 3, 1, 2)
+        batch = pixels.astype(np.float32, order="C")
+        batch -= self._mean
+        batch /= self._std
+        return {SOLE_INPUT: batch}
+
+    def _centre(self, picture: Image.Image, shorter_side: int) -> Image.Image:
+        """torchvision's Resize and CenterCrop, without scaling the part that is cut off."""
+        scaled_width, scaled_height = (
+            shorter_side * side // min(picture.size) for side in picture.size
+        )
+        width, height = self._size
+        left, top = round((scaled_width - width) / 2), round((scaled_height - height) / 2)
+        box = (
+            left * picture.width / scaled_width,
+            top * picture.height / scaled_height,
+            (left + width) * picture.width / scaled_width,
+            (top + height) * picture.height / scaled_height,
+        )
+        return picture.resize(self._size, self._filter, box)

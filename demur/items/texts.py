@@ -1,0 +1,79 @@
+"""Texts, tokenized by the `tokenizers` library alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, PositiveInt
+
+from demur.errors import ItemError, ItemTooLargeError, ModelError
+from demur.items.base import Feeds, Item, Prepared
+from demur.reasons import Reason
+
+MAX_CHARACTERS = 100_000
+TOKENIZER_FILE = "tokenizer.json"
+TEXT_INPUTS = ("input_ids", "attention_mask", "token_type_ids")
+
+
+class TextPreprocessing(BaseModel, frozen=True):
+    """Goes with a `tokenizer.json` beside the model file."""
+
+    kind: Literal["text"] = "text"
+    # The model's window, special tokens included. A longer text is deferred.
+    max_tokens: PositiveInt
+    pad_id: int = 0
+    # For a graph exported with a fixed length. Others are padded to the batch's longest text.
+    pad_to_window: bool = False
+
+
+def read_text(item: Item) -> str:
+    """The item as a text within the limits. Bytes are UTF-8."""
+    if isinstance(item, np.ndarray):
+        raise ItemError('This model takes a text, sent as {"text": "..."}.')
+    try:
+        # Encoding a string first finds lone surrogates, which JSON can carry.
+        text = (item.encode() if isinstance(item, str) else item).decode("utf-8-sig")
+    except UnicodeError as error:
+        raise ItemError(
+            f"This model takes a text, and this is not UTF-8: {error.args[-1]}."
+        ) from None
+    if len(text) > MAX_CHARACTERS:
+        raise ItemTooLargeError(
+            f"The text has {len(text):,} characters, and the limit is {MAX_CHARACTERS:,}."
+        )
+    if not text.strip():
+        raise ItemError("The text is empty.")
+    return text
+
+
+class TextPreprocessor:
+    def __init__(self, preprocessing: TextPreprocessing, folder: Path) -> None:
+        from tokenizers import Tokenizer  # Servers of other kinds of item are spared its memory.
+
+        self._settings = preprocessing
+        try:
+            self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
+        except Exception as error:  # The library raises nothing narrower.
+            raise ModelError(f"{folder / TOKENIZER_FILE} cannot be read: {error}") from error
+        self._tokenizer.no_padding()
+        self._tokenizer.enable_truncation(preprocessing.max_tokens)
+        # A user who types "[SEP]" has written five characters, not a control token.
+        self._tokenizer.encode_special_tokens = True
+
+    def prepare(self, item: Item) -> Prepared:
+        encoding = self._tokenizer.encode(read_text(item))
+        if all(encoding.special_tokens_mask):
+            raise ItemError("The text has no characters that the model can read.")
+        doubt = Reason("truncated_text") if encoding.overflowing else None
+        return Prepared(np.array(encoding.ids, np.int64), doubt)
+
+    def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
+        lengths = np.array([len(ids) for ids in arrays])
+        width = self._settings.max_tokens if self._settings.pad_to_window else lengths.max()
+        present = np.arange(width) < lengths[:, None]
+        ids = np.full(present.shape, self._settings.pad_id, np.int64)
+        ids[present] = np.concatenate(arrays)
+        feeds = (ids, present.astype(np.int64), np.zeros_like(ids))
+        return dict(zip(TEXT_INPUTS, feeds, strict=True))

@@ -1,0 +1,44 @@
+"""Rows of numbers."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from demur.errors import ItemError
+from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
+
+LARGEST_VALUE = float(np.finfo(np.float32).max)
+
+
+class ValuesPreprocessing(BaseModel, frozen=True):
+    """The model gets the numbers as they are: any scaling is part of its graph."""
+
+    kind: Literal["values"] = "values"
+    columns: tuple[str, ...] = Field(min_length=1)
+
+
+class ValuesPreprocessor:
+    def __init__(self, preprocessing: ValuesPreprocessing) -> None:
+        self._columns = preprocessing.columns
+
+    def prepare(self, item: Item) -> Prepared:
+        width = len(self._columns)
+        if not isinstance(item, np.ndarray) or item.dtype.kind not in "biuf":
+            raise ItemError(f'This model takes {width} numbers, sent as {{"values": [...]}}.')
+        if item.shape != (width,):
+            found = len(item) if item.ndim == 1 else f"an array of shape {item.shape}"
+            raise ItemError(f"This model takes a row of {width} numbers, and got {found}.")
+        usable = np.abs(item) <= np.float64(LARGEST_VALUE)
+        if not usable.all():
+            position = int(usable.argmin())
+            raise ItemError(
+                f"The value for {self._columns[position]!r} is {item[position]}, "
+                "which is not a finite 32-bit number."
+            )
+        return Prepared(item.astype(np.float32))
+
+    def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
+        return {SOLE_INPUT: np.asarray(arrays)}

@@ -1,0 +1,92 @@
+"""Running an ONNX file with onnxruntime, on the device that was asked for."""
+
+import ctypes
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import onnxruntime
+from numpy.typing import NDArray
+
+from demur.errors import DeviceError, ModelError
+
+Device = Literal["auto", "cpu", "cuda"]
+
+_CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_FATAL_ONLY = 4
+_NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
+
+
+class Input(NamedTuple):
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int | None, ...]  # None where any size will do.
+
+
+@functools.cache
+def cuda_usable() -> bool:
+    """Whether onnxruntime is built for CUDA and the driver sees a card.
+
+    The GPU build lists its CUDA provider on any machine, so the driver has to be asked.
+    """
+    if _CUDA not in onnxruntime.get_available_providers():
+        return False
+    try:
+        driver = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    cards = ctypes.c_int()
+    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(cards)) or not cards.value:
+        return False
+    onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
+    return True
+
+
+class Session:
+    """One loaded model. `run` may be called from several threads."""
+
+    def __init__(self, path: Path, device: Device = "auto", threads: int | None = None) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads or 0
+        options.log_severity_level = _FATAL_ONLY  # Errors reach us as exceptions.
+        # A spinning thread takes the core that decoding needs.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        providers: list[Any] = [_CPU]
+        if device != "cpu" and cuda_usable():
+            # TF32 keeps 10 bits of a float32, enough to move decisions away from the CPU's.
+            providers.insert(0, (_CUDA, {"use_tf32": "0"}))
+        try:
+            self._session = onnxruntime.InferenceSession(str(path), options, providers)
+        except Exception as error:  # Its errors share no narrower base.
+            raise ModelError(f"onnxruntime cannot load {path}: {error}") from error
+        # Otherwise a failure on the card is retried on the CPU, and stays there, in silence.
+        self._session.disable_fallback()
+        self.device: Literal["cpu", "cuda"] = (
+            "cuda" if _CUDA in self._session.get_providers() else "cpu"
+        )
+        if device == "cuda" and self.device != "cuda":
+            raise DeviceError(
+                "CUDA is not usable here. It needs an NVIDIA card, its driver, and the libraries "
+                "of Demur's [gpu] extra. To run on the CPU, pass --device cpu."
+            )
+        self.inputs = tuple(_describe(node) for node in self._session.get_inputs())
+
+    def run(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        """The model's first output."""
+        try:
+            output: NDArray[Any] = self._session.run(None, feeds)[0]
+        except Exception as error:
+            raise ModelError(f"The model failed to run: {error}") from error
+        return output
+
+
+def _describe(node: Any) -> Input:
+    element = node.type.removeprefix("tensor(").removesuffix(")")
+    try:
+        dtype = np.dtype(_NUMPY_NAMES.get(element, element))
+    except TypeError:
+        raise ModelError(f"The model's input {node.name!r} is a {node.type}.") from None
+    shape = tuple(size if isinstance(size, int) and size > 0 else None for size in node.shape)
+    return Input(node.name, dtype, shape)
