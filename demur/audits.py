@@ -1,11 +1,11 @@
 """Which accepted items are drawn for review, and with what probability."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from demur.arrays import Bools, Floats
 from demur.errors import SettingError
 
 # Below this many audits, unequal probabilities widen the interval and buy nothing.
@@ -35,16 +35,16 @@ class Traffic(NamedTuple):
 class Draw(NamedTuple):
     """The draw for one batch."""
 
-    probability: NDArray[np.float64]
+    probability: Floats
     """Each item's chance of being reviewed: 1 if it was deferred."""
-    audited: NDArray[np.bool_]
-    set_aside: NDArray[np.bool_]
+    audited: Bools
+    set_aside: Bools
     """The uniform part of the draw, blind to the decision. If accepted, these are audits too."""
     share: float
     """The mean probability that the budget allowed, which leaning spreads unevenly."""
 
 
-def doubt(confidence: NDArray[np.floating[Any]]) -> NDArray[np.float64]:
+def doubt(confidence: Floats) -> Floats:
     """How much an audit can teach: the standard deviation of being right, sqrt(r(1 − r))."""
     chance = np.asarray(confidence, dtype=np.float64)
     return np.sqrt(chance * (1 - chance))
@@ -65,8 +65,8 @@ class AuditPolicy:
 
     def draw(
         self,
-        confidence: NDArray[np.floating[Any]],
-        accepted: NDArray[np.bool_],
+        confidence: Floats,
+        accepted: Bools,
         traffic: Traffic,
         rng: np.random.Generator,
     ) -> Draw:

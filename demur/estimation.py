@@ -1,0 +1,180 @@
+"""The accuracy of many items, estimated from the few that were drawn for review."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy.special import betaincinv
+
+from demur.arrays import Bools, Floats, Ints
+from demur.audits import AUDITS_BEFORE_LEANING
+
+TAIL = 0.025
+"""Each end of an interval may miss this often."""
+
+
+class Outcome(StrEnum):
+    """What review has found so far about the model's answer. Values are stored."""
+
+    RIGHT = "right"
+    WRONG = "wrong"
+    CANNOT_TELL = "cannot_tell"
+    UNANSWERED = "unanswered"
+
+
+class Sums(NamedTuple):
+    """Sums over cases. A case's weight, 1 / probability, is how many items it stands for."""
+
+    cases: float = 0.0
+    weight: float = 0.0
+    squared_weight: float = 0.0
+    weighted_confidence: float = 0.0
+
+    @classmethod
+    def of(cls, weight: Floats, confidence: Floats) -> Self:
+        return cls(len(weight), weight.sum(), float(weight @ weight), float(weight @ confidence))
+
+    @classmethod
+    def total(cls, parts: Iterable["Sums"]) -> Self:
+        return cls(*map(sum, zip(*parts, strict=True)))
+
+
+_NO_CASES = Sums()
+
+
+class Band(NamedTuple):
+    """Items, drawn or not, whose weights lie within a factor of two."""
+
+    items: float
+    weight: float
+
+
+@dataclass(frozen=True)
+class Tally:
+    """All that an estimate needs to know about some items, in sums that add up across batches."""
+
+    confidence: float = 0.0
+    bands: tuple[Band, ...] = ()
+    right: Sums = _NO_CASES
+    wrong: Sums = _NO_CASES
+    cannot_tell: Sums = _NO_CASES
+    unanswered: Sums = _NO_CASES
+
+    @classmethod
+    def of(
+        cls,
+        confidence: Floats,
+        probability: Floats,
+        **cases: Bools,
+    ) -> Self:
+        """Tally items at once. `cases` marks, for each outcome by name, the items that have it."""
+        weight = 1 / probability
+        band = band_of(weight)
+        counts, weights = np.bincount(band), np.bincount(band, weight)
+        return cls(
+            float(confidence.sum()),
+            tuple(map(Band, counts[counts > 0], weights[counts > 0])),
+            **{name: Sums.of(weight[mask], confidence[mask]) for name, mask in cases.items()},
+        )
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(
+            self.confidence + other.confidence,
+            self.bands + other.bands,
+            **{name: Sums.total([getattr(self, name), getattr(other, name)]) for name in Outcome},
+        )
+
+    @property
+    def items(self) -> int:
+        return round(sum(band.items for band in self.bands))
+
+    @property
+    def predicted_accuracy(self) -> float | None:
+        """What the confidences claim. It needs no labels, and so cannot see confident errors."""
+        return self.confidence / self.items if self.items else None
+
+
+class Interval(NamedTuple):
+    estimate: float
+    low: float
+    high: float
+
+
+def band_of(weight: Floats) -> Ints:
+    return np.log2(weight).astype(np.int64)
+
+
+def estimate_accuracy(tally: Tally) -> Interval | None:
+    """The share of the items that the model got right, or None until a case has a label.
+
+    The low end counts every case without a label as wrong and the high end counts it as right, so
+    the interval holds however reviewers pick what to leave. "Cannot tell" also lowers the estimate.
+    """
+    if not tally.right.cases + tally.wrong.cases:
+        return None
+    unknown = Sums.total([tally.cannot_tell, tally.unanswered])
+    drawn = Sums.total([tally.right, tally.wrong, unknown])
+    missed = max(_heaviest_miss(tally.bands), drawn.weight / drawn.cases)
+    low = _lower_bound(tally.right, Sums.total([tally.wrong, unknown]), missed)
+    high = 1 - _lower_bound(tally.wrong, Sums.total([tally.right, unknown]), missed)
+    estimate = min(max(_point_estimate(tally), 0.0), 1.0)
+    return Interval(estimate, min(low, estimate), max(high, estimate))
+
+
+def estimate_together(*parts: Tally) -> Interval | None:
+    """The accuracy of parts that are reviewed at different paces, each counted by its items.
+
+    Pooling their cases would lean towards whichever part reviewers had got furthest with.
+    """
+    sizes, intervals = [], []
+    for part in parts:
+        if part.items:
+            if (interval := estimate_accuracy(part)) is None:
+                return None
+            sizes.append(part.items)
+            intervals.append(interval)
+    return Interval(*np.average(intervals, axis=0, weights=sizes).tolist()) if sizes else None
+
+
+def _point_estimate(tally: Tally) -> float:
+    answered = Sums.total([tally.right, tally.wrong, tally.cannot_tell])
+    error = 1 - tally.right.weight / answered.weight
+    expected_error = 1 - answered.weighted_confidence / answered.weight
+    predicted = tally.predicted_accuracy
+    if answered.cases < AUDITS_BEFORE_LEANING or expected_error <= 0 or predicted is None:
+        return 1 - error
+    # Confidence as a control variate: allow for having drawn harder or easier items than the rest.
+    # It is trusted only as far as the errors that it expects have turned up.
+    trust = min(1.0, error / expected_error)
+    return 1 - error - trust * (1 - predicted - expected_error)
+
+
+def _lower_bound(yes: Sums, no: Sums, missed: float) -> float:
+    """Clopper and Pearson's bound, carried over to unequal weights.
+
+    Their bound adds one contrary case to the sample and takes a beta quantile. Here that case
+    weighs `missed`, and the beta has the weighted share's mean and variance. With equal weights
+    the two bounds are the same.
+    """
+    if not yes.cases:
+        return 0.0
+    total = yes.weight + no.weight + missed
+    share, rest = yes.weight / total, (no.weight + missed) / total
+    spread = rest**2 * yes.squared_weight + share**2 * (no.squared_weight + missed**2)
+    size = share * rest * total**2 / spread
+    return float(betaincinv(share * size, rest * size, TAIL))
+
+
+def _heaviest_miss(bands: Iterable[Band]) -> float:
+    """The weight of the heaviest case that the draw could have passed over.
+
+    It comes from all items, because the sample cannot show what it lacks. The bound moves by
+    −log(TAIL) times this weight, and need not move by more than there are such items.
+    """
+    heaviest = items_as_heavy = 0.0
+    for weight, items in sorted(((b.weight / b.items, b.items) for b in bands), reverse=True):
+        items_as_heavy += items
+        heaviest = max(heaviest, min(weight, items_as_heavy / -np.log(TAIL)))
+    return heaviest
