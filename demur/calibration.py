@@ -1,6 +1,7 @@
 """Temperature scaling, and the choice of the score that ranks items. Both use tuning data."""
 
 import math
+from typing import Self
 
 import numpy as np
 from pydantic import BaseModel, Field
@@ -26,6 +27,9 @@ class Calibration(BaseModel, frozen=True):
     temperature: float = Field(default=1.0, gt=0, allow_inf_nan=False)
     score: Score = "top_probability"
     norm_order: int = Field(default=2, ge=1, description="The p of the p-norm logit.")
+
+    def ranking_by(self, score: Score) -> Self:
+        return self.model_copy(update={"score": score})
 
 
 def calibrate(logits: Logits, labels: Ints) -> Calibration:

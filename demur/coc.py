@@ -55,6 +55,11 @@ class Curve:
         reaching = np.flatnonzero(reaches(self.accepted, self.errors, accuracy))
         return float(self.delegation[reaching[-1]]) if len(reaching) else None
 
+    def counts_at(self, thresholds: ArrayLike) -> tuple[Ints, Ints]:
+        """The items accepted at each of any thresholds, and the errors among them."""
+        points = np.searchsorted(-self.thresholds, np.negative(thresholds), side="right")
+        return np.r_[0, self.accepted][points], np.r_[0, self.errors][points]
+
     def threshold_below(self, point: int) -> float:
         """A threshold halfway to the next score, so that rounding moves no item across it."""
         here, below = self.thresholds[[point, min(point + 1, len(self.thresholds) - 1)]].tolist()

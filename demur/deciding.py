@@ -39,7 +39,7 @@ def rule_for(
 ) -> Rule:
     threshold = operating_point.thresholds[variant]
     return Rule(
-        calibration=calibration.model_copy(update={"score": threshold.score}),
+        calibration=calibration.ranking_by(threshold.score),
         threshold=threshold.value,
         always_defer=tuple(map(classes.index, operating_point.goal.always_defer)),
         guards=tuple((classes.index(name), limit) for name, limit in threshold.guards.items()),

@@ -1,0 +1,33 @@
+"""Exact binomial tests, asked the several ways round that certification needs."""
+
+from bisect import bisect_left
+
+from scipy.special import bdtr, betaincinv
+
+from demur.arrays import Floats, Ints
+
+
+def p_values(failures: Ints, trials: Ints, rate: float) -> Floats:
+    """The chance of so few failures, were the true rate as high as `rate`."""
+    chances: Floats = bdtr(failures, trials, rate)
+    return chances
+
+
+def most_failures(trials: int, rate: float, risk: float) -> int:
+    """The most failures that still prove a rate below `rate`, or -1 if even none would not."""
+    return bisect_left(range(trials), True, key=lambda seen: bdtr(seen, trials, rate) > risk) - 1
+
+
+def fewest_trials(failures: int, rate: float, risk: float) -> int:
+    """The fewest trials in which so many failures prove a rate below `rate`."""
+    counts = range(failures + 1, 2**31)
+    return counts.start + bisect_left(
+        counts, True, key=lambda trials: bdtr(failures, trials, rate) <= risk
+    )
+
+
+def upper_bound(failures: int, trials: int, risk: float) -> float:
+    """The one-sided Clopper-Pearson bound on the rate of failure."""
+    if failures >= trials:
+        return 1.0
+    return float(betaincinv(failures + 1, trials - failures, 1 - risk))
