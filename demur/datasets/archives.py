@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from demur.datasets.base import DataOptions, Listing, Part
 from demur.datasets.sources import Arrays, Chain
 from demur.errors import DataError
-from demur.labels import encode_labels
+from demur.labels import encode_labels, numbered_columns
 from demur.npz import Npz
 
 _PARTS = {"train": Part.TRAIN, "val": Part.VAL, "test": Part.TEST}
@@ -45,11 +45,6 @@ def list_archive(path: Path, options: DataOptions) -> Listing:
         groups=groups,
         columns=numbered_columns(width),
     )
-
-
-def numbered_columns(width: int) -> tuple[str, ...]:
-    """Names for numbers that came without any."""
-    return tuple(f"x{position}" for position in range(width))
 
 
 def _items(npz: Npz, name: str) -> NDArray[Any]:

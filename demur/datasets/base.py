@@ -9,10 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from pydantic import JsonValue
 
+from demur.arrays import Ints
 from demur.datasets.sources import Source
 from demur.items import Item, Kind
-
-Indices = NDArray[np.int64]
 
 
 class Part(IntEnum):
@@ -50,10 +49,12 @@ class Listing:
     kind: Kind
     items: Source
     classes: tuple[str, ...]
-    labels: Indices  # Positions in `classes`.
+    labels: Ints  # Positions in `classes`.
     parts: NDArray[np.int8]
     groups: NDArray[Any] | None = None
+    group: str | None = None  # The column that `groups` comes from.
     columns: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,8 +62,8 @@ class Split:
     """Labelled items, read from disk as they are asked for."""
 
     items: Source
-    positions: Indices
-    labels: Indices
+    positions: Ints
+    labels: Ints
 
     def __len__(self) -> int:
         return len(self.positions)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from demur.datasets.base import Indices, Listing, Part
+from demur.arrays import Bools, Ints
+from demur.datasets.base import Listing, Part
 from demur.errors import DataError
 
 CERTIFYING_FLOOR = 1_000
@@ -13,14 +14,12 @@ TUNING_FLOOR = 500
 # More held-out items than this buy little, and are better trained on.
 HELD_OUT_CEILING = 10_000
 
-Mask = NDArray[np.bool_]
-
 
 class Carving(NamedTuple):
-    train: Indices
-    tuning: Indices
-    certifying: Indices
-    test: Indices
+    train: Ints
+    tuning: Ints
+    certifying: Ints
+    test: Ints
     notes: tuple[str, ...]
 
 
@@ -46,7 +45,7 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
     if training or is_image:
         copied |= _repeats(digests, train) | _repeats(digests, val)
 
-    def take(pool: Mask, wanted: int, counted: Mask = ~copied) -> Mask:
+    def take(pool: Bools, wanted: int, counted: Bools = ~copied) -> Bools:
         """Move about `wanted` counted items out of `pool`, in the proportions of its classes."""
         taken = _stratified(pool, counted, units, listing.labels, wanted, rng, pool is train)
         pool &= ~taken
@@ -81,7 +80,7 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
     return Carving(next(splits), next(splits), next(splits), next(splits), tuple(notes))
 
 
-def _given(listing: Listing, training: bool) -> tuple[Mask, Mask, Mask]:
+def _given(listing: Listing, training: bool) -> tuple[Bools, Bools, Bools]:
     train, val, test, unsplit = (listing.parts == part for part in Part)
     if training:
         if not (train | unsplit).any():
@@ -115,14 +114,14 @@ def _certifying_share(held_out: int) -> int:
     return max(2 * held_out // 3, min(CERTIFYING_FLOOR, held_out - tuning_floor))
 
 
-def _repeats(digests: NDArray[np.uint64], among: Mask) -> Mask:
+def _repeats(digests: NDArray[np.uint64], among: Bools) -> Bools:
     """All but the first of each set of copies."""
     repeats = among.copy()
     repeats[np.flatnonzero(among)[np.unique(digests[among], return_index=True)[1]]] = False
     return repeats
 
 
-def _units(listing: Listing, digests: NDArray[np.uint64] | None) -> Indices:
+def _units(listing: Listing, digests: NDArray[np.uint64] | None) -> Ints:
     """Number the sets of items that must stay together: groups, joined by shared copies."""
     count = len(listing.labels)
     copies = np.arange(count) if digests is None else np.unique(digests, return_inverse=True)[1]
@@ -137,14 +136,14 @@ def _units(listing: Listing, digests: NDArray[np.uint64] | None) -> Indices:
 
 
 def _stratified(
-    pool: Mask,
-    counted: Mask,
-    units: Indices,
-    labels: Indices,
+    pool: Bools,
+    counted: Bools,
+    units: Ints,
+    labels: Ints,
     wanted: int,
     rng: np.random.Generator,
     spare_one_a_class: bool,
-) -> Mask:
+) -> Bools:
     """Whole units of `pool` that hold `wanted` counted items, or as few more as can be."""
     if wanted <= 0:
         return np.zeros_like(pool)

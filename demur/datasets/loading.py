@@ -8,17 +8,21 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from demur.arrays import Ints
 from demur.datasets.archives import list_archive
-from demur.datasets.base import DataOptions, Dataset, Indices, Listing, Part, Split
+from demur.datasets.base import PART_NAMES, DataOptions, Dataset, Listing, Part, Split
 from demur.datasets.carving import carve
+from demur.datasets.folders import list_folder
 from demur.datasets.inspection import Inspection, inspect
 from demur.errors import DataError
+from demur.items import Kind, Preprocessing
 from demur.labels import listed, positions_in
 
 if TYPE_CHECKING:
     from demur.bundle import Bundle
 
-KIND_NAMES = {"image": "images", "text": "texts", "values": "rows of numbers"}
+_KIND_NAMES = {"image": "images", "text": "texts", "values": "rows of numbers"}
+_TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
 def load_dataset(
@@ -28,20 +32,17 @@ def load_dataset(
     group: str | None = None,
     options: DataOptions | None = None,
     training: bool | None = None,
-    classes: Sequence[str] | None = None,
 ) -> Dataset:
     """Read and check every item, and make the splits that are missing.
 
     With `training=False` all items outside train and test are held out, for a model made
-    elsewhere; that is the default for data with only val or test. `classes` fixes their order.
+    elsewhere. That is the default for data that has only val or test.
     """
     options = options or DataOptions()
     listing = list_data(Path(path), replace(options, group=group or options.group))
-    if classes:
-        listing = with_classes(listing, classes, str(path))
     if training is None:
         training = bool(np.isin(listing.parts, (Part.TRAIN, Part.UNSPLIT)).any())
-    return make_splits(listing, seed=seed, training=training, group=group or options.group)
+    return make_splits(listing, seed=seed, training=training)
 
 
 def evaluation_split(
@@ -49,31 +50,50 @@ def evaluation_split(
 ) -> Split:
     """The items to measure a bundle on: the test split, else val, else all.
 
-    Given the very data that the bundle was trained on, it is the test split made at that time.
+    Of the very data that the bundle was trained on, it is the test split that was made then.
     """
-    manifest = bundle.manifest
+    manifest, options = bundle.manifest, options or DataOptions()
+    listing = list_data(Path(path), options, manifest.preprocessing)
+    check_kind(listing, manifest.preprocessing.kind, path)
+    listing = with_classes(listing, bundle.classes, str(path))
     made = manifest.provenance.get("data")
-    made = made if isinstance(made, dict) else {}
-    options = options or DataOptions()
-    listing = with_classes(list_data(Path(path), options), bundle.classes, str(path))
-    if listing.kind != manifest.preprocessing.kind:
-        raise DataError(
-            f"{path} holds {KIND_NAMES[listing.kind]}, and {bundle.name} takes "
-            f"{KIND_NAMES[manifest.preprocessing.kind]}."
-        )
-    part = next(
-        part for part in (Part.TEST, Part.VAL, Part.UNSPLIT, Part.TRAIN) if part in listing.parts
-    )
+    if Part.TEST not in listing.parts and isinstance(made, dict) and made.get("training"):
+        inspection = inspect(listing)
+        if made.get("fingerprint") == _fingerprint(listing, inspection):
+            if made.get("group") != listing.group:
+                raise DataError(
+                    f"{bundle.name} was trained on {path}. To find its test split, pass the same "
+                    f"--group as then: {made.get('group') or 'none'}."
+                )
+            seed = int(str(made["seed"]))
+            return _split(listing, carve(listing, inspection.digests, seed, training=True).test)
+    preferred = (Part.TEST, Part.VAL, Part.UNSPLIT, Part.TRAIN)
+    part = next(part for part in preferred if part in listing.parts)
     return _split(listing, np.flatnonzero(listing.parts == part))
 
 
-def list_data(path: Path, options: DataOptions) -> Listing:
+def list_data(path: Path, options: DataOptions, model: Preprocessing | None = None) -> Listing:
+    """`model` is what the items are for, if that is known; it tells a table's columns apart."""
     if not path.exists():
         raise DataError(f"There is no file or folder {path}.")
-    listing = list_archive(path, options)
+    if path.suffix.lower() == ".npz":
+        listing = list_archive(path, options)
+    elif tables := _tables_at(path):
+        from demur.datasets.tables import list_tables  # Only tables need pyarrow.
+
+        listing = list_tables(tables, options, model)
+    else:
+        listing = list_folder(path, options)
     if not len(listing.labels):
         raise DataError(f"{path} holds no items.")
-    return listing
+    return replace(listing, group=options.group)
+
+
+def check_kind(listing: Listing, kind: Kind, path: Path | str) -> None:
+    if listing.kind != kind:
+        raise DataError(
+            f"{path} holds {_KIND_NAMES[listing.kind]}, and the model takes {_KIND_NAMES[kind]}."
+        )
 
 
 def with_classes(listing: Listing, classes: Sequence[str], origin: str) -> Listing:
@@ -83,12 +103,16 @@ def with_classes(listing: Listing, classes: Sequence[str], origin: str) -> Listi
     return replace(listing, classes=tuple(classes), labels=positions[labels])
 
 
-def make_splits(listing: Listing, *, seed: int, training: bool, group: str | None) -> Dataset:
-    if len(np.unique(listing.labels)) < 2:
+def make_splits(listing: Listing, *, seed: int, training: bool) -> Dataset:
+    if training and len(np.unique(listing.labels)) < 2:
         only = listed([listing.classes[listing.labels[0]]])
         raise DataError(f"Every item has the label {only}, and at least two classes are needed.")
     inspection = inspect(listing)
     carving = carve(listing, inspection.digests, seed, training)
+    notes = [*listing.notes, *carving.notes]
+    if training and len(unlearnt := np.setdiff1d(listing.labels, listing.labels[carving.train])):
+        names = listed([listing.classes[label] for label in unlearnt])
+        notes.append(f"The train split has no item of {names}, which the model cannot learn.")
     return Dataset(
         kind=listing.kind,
         classes=listing.classes,
@@ -98,19 +122,29 @@ def make_splits(listing: Listing, *, seed: int, training: bool, group: str | Non
         test=_split(listing, carving.test) if len(carving.test) else None,
         columns=listing.columns,
         image_shape=inspection.image_shape,
-        notes=carving.notes,
+        notes=tuple(notes),
         description={
-            "fingerprint": _fingerprint(inspection),
+            "fingerprint": _fingerprint(listing, inspection),
+            "training": training,
             "seed": seed,
-            "group": group,
-            "items": {name: len(getattr(carving, name)) for name in carving._fields[:4]},
+            "group": listing.group,
         },
     )
 
 
-def _fingerprint(inspection: Inspection) -> str:
-    return hashlib.sha256(inspection.digests.tobytes()).hexdigest()
+def _tables_at(path: Path) -> dict[Path, Part]:
+    if not path.is_dir():
+        return {path: Part.UNSPLIT}
+    return {
+        file: PART_NAMES[file.stem.lower()]
+        for file in sorted(path.iterdir())
+        if file.stem.lower() in PART_NAMES and file.suffix.lower() in _TABLE_SUFFIXES
+    }
 
 
-def _split(listing: Listing, positions: Indices) -> Split:
+def _fingerprint(listing: Listing, inspection: Inspection) -> str:
+    return hashlib.sha256(inspection.digests.tobytes() + listing.parts.tobytes()).hexdigest()
+
+
+def _split(listing: Listing, positions: Ints) -> Split:
     return Split(listing.items, positions, listing.labels[positions])

@@ -13,6 +13,11 @@ from numpy.typing import NDArray
 from demur.errors import ItemError
 from demur.items import Item
 
+IMAGE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp", ".gif"}
+    | {".heic", ".heif", ".hif", ".pbm", ".pgm", ".ppm", ".pnm"}
+)
+
 
 class Source(Protocol):
     def __len__(self) -> int: ...

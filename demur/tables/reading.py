@@ -1,0 +1,147 @@
+"""From a file to a table that is mapped from the temporary folder, whatever its size."""
+
+import csv
+import glob
+import itertools
+import tempfile
+from array import array
+from collections.abc import Collection, Generator, Iterable, Iterator
+from contextlib import closing, suppress
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from demur.errors import DataError
+from demur.tables.table import Table, column_key
+
+CELLS_A_BATCH = 500_000
+_ROWS_A_BATCH = 20_000
+# The header is looked for among this many rows.
+_TITLE_ROWS = 50
+
+# DuckDB finds the delimiter, and each of these settings is misled by another kind of untidy file.
+# The rows are read with `csv`: DuckDB's reader takes all rows before a ragged one for a title,
+# and drops them in silence.
+_SNIFFER_SETTINGS = (
+    "null_padding = true, ignore_errors = true, strict_mode = false",
+    "ignore_errors = true, strict_mode = false",
+    "strict_mode = false",
+)
+
+Row = tuple[int, list[str]]
+
+
+def read_table(path: Path, expected: Collection[str]) -> Table:
+    """The header is the first row with one of the `expected` names; above it may be a title."""
+    if path.suffix.lower() in (".xls", ".xlsx", ".ods", ".numbers"):
+        raise DataError(f"{path} is a workbook. Save its sheet as 'CSV UTF-8'.")
+    is_parquet = path.suffix.lower() in (".parquet", ".pq")
+    table = _read_parquet(path) if is_parquet else _read_csv(path, set(map(column_key, expected)))
+    if not len(table):
+        raise DataError(f"{path} has no rows below its header.")
+    return table
+
+
+def _read_parquet(path: Path) -> Table:
+    import pyarrow.parquet
+
+    try:
+        with pyarrow.parquet.ParquetFile(path) as file:
+            cells = _spill(file.schema_arrow, file.iter_batches(batch_size=1_000))
+    except pa.ArrowException as error:
+        raise DataError(f"{path} cannot be read as Parquet: {error}") from error
+    cells = cells.rename_columns([name.strip() for name in cells.column_names])
+    return Table(path, cells, np.arange(1, len(cells) + 1))
+
+
+def _read_csv(path: Path, expected: set[str]) -> Table:
+    delimiter, (header_number, header) = _find_header(path, expected)
+    names = [name.strip() for name in header]
+    schema = pa.schema([(name, pa.string()) for name in names])
+    row_numbers = array("q")
+
+    def body() -> Iterator[list[str]]:
+        for number, row in _rows(path, delimiter):
+            if number <= header_number or row == header:  # Joined files repeat their header.
+                continue
+            if len(row) != len(names):
+                if "".join(row[len(names) :]).strip():
+                    raise DataError(
+                        f"{path}, row {number} has {len(row)} cells, and the header has "
+                        f"{len(names)}. A cell that holds {delimiter!r} must be in double quotes."
+                    )
+                row = (row + [""] * len(names))[: len(names)]
+            row_numbers.append(number)
+            yield row
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        rows, size = body(), min(_ROWS_A_BATCH, 1 + CELLS_A_BATCH // len(names))
+        while batch := list(itertools.islice(rows, size)):
+            yield pa.record_batch(list(zip(*batch, strict=True)), schema)
+
+    cells = _spill(schema, batches())
+    return Table(path, cells, np.array(row_numbers, np.int64), delimiter)
+
+
+def _find_header(path: Path, expected: set[str]) -> tuple[str, Row]:
+    fullest: tuple[str, Row] | None = None
+    refusal = DataError(f"{path} is empty.")
+    for delimiter in _delimiters(path):
+        top: list[Row] = []
+        try:
+            with closing(_rows(path, delimiter)) as rows:
+                for row in itertools.islice(rows, _TITLE_ROWS):
+                    if expected.intersection(map(column_key, row[1])):
+                        return delimiter, row
+                    top.append(row)
+        except DataError as error:
+            refusal = error
+            continue
+        if top and not fullest:
+            fullest = delimiter, max(top, key=lambda row: _last_filled(row[1]))
+    if fullest is None:
+        raise refusal
+    return fullest
+
+
+def _last_filled(cells: list[str]) -> int:
+    return max(position for position, cell in enumerate(cells) if cell.strip())
+
+
+def _delimiters(path: Path) -> Iterator[str]:
+    import duckdb
+
+    with duckdb.connect() as database:
+        for settings in _SNIFFER_SETTINGS:
+            query = f"""SELECT Delimiter FROM sniff_csv(?, {settings}, sample_size = 1000,
+                header = false, all_varchar = true, quote = '"', escape = '"', comment = '')"""
+            with suppress(duckdb.Error):  # Reading the rows gives the better message.
+                yield database.execute(query, [glob.escape(str(path.resolve()))]).fetchall()[0][0]
+    yield ","
+
+
+def _rows(path: Path, delimiter: str) -> Generator[Row, None, None]:
+    """The rows that hold anything, numbered as a spreadsheet numbers them."""
+    number = 0
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            reader = csv.reader(file, delimiter=delimiter, skipinitialspace=True, strict=True)
+            for number, row in enumerate(reader, start=1):
+                if any(map(str.strip, row)):
+                    yield number, row
+    except UnicodeDecodeError as error:
+        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+    except csv.Error as error:
+        raise DataError(
+            f"{path}, row {number + 1} cannot be read: {error}. Is a double quote left open there?"
+        ) from error
+
+
+def _spill(schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> pa.Table:
+    with tempfile.NamedTemporaryFile(prefix="demur-") as file:
+        with pa.ipc.new_stream(file.name, schema) as writer:
+            for batch in batches:
+                writer.write_batch(batch)
+        # The mapping outlives the file's name, so nothing is left behind.
+        return pa.ipc.open_stream(pa.memory_map(file.name)).read_all()
