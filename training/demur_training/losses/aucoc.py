@@ -20,7 +20,8 @@ from torch import Tensor
 from demur_training.losses.base import ClassificationLoss, at_labels, positive
 from demur_training.losses.kernel_sums import KernelSums, gaussian, gridded_sums, pairwise_sums
 
-LARGEST_EXACT_BATCH = 256
+# Above this the grid is faster than all N² pairs.
+LARGEST_EXACT_BATCH = 128
 MIN_BANDWIDTH = 1e-4
 # Kernel mass above 1 is lost, so a batch whose confidences are all 1 has no area at all.
 MIN_AREA = 1e-6

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from demur.errors import SettingError
-from demur_training.losses.base import ClassificationLoss, positive
+from demur_training.losses.base import ClassificationLoss, at_labels, positive
 
 _MMCE_KERNEL_WIDTH = 0.4
 _EPSILON = 1e-6
@@ -72,15 +72,20 @@ class SoftAvUCLoss(ClassificationLoss):
 
         uncertain = uncertainty * entropy.tanh()
         certain = (1 - uncertainty) * (1 - entropy.tanh())
-        correct = logits.argmax(1) == labels
+        correct = _is_correct(logits, labels)
         wanted = torch.where(correct, certain, uncertain).sum()
         unwanted = torch.where(correct, uncertain, certain).sum()
         return (unwanted / wanted.clamp_min(_EPSILON)).log1p()
 
 
 def _confidence_and_correctness(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-    confidence, predicted = logits.softmax(1).max(1)
-    return confidence, (predicted == labels).to(logits.dtype)
+    return logits.softmax(1).max(1).values, _is_correct(logits, labels).to(logits.dtype)
+
+
+def _is_correct(logits: Tensor, labels: Tensor) -> Tensor:
+    """Looked up, not compared, so that a label which is no class fails and is not called wrong."""
+    classes = torch.arange(logits.shape[1], device=logits.device)
+    return at_labels(classes == logits.argmax(1, keepdim=True), labels)
 
 
 def _root(square: Tensor) -> Tensor:

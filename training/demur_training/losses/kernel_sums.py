@@ -45,15 +45,17 @@ def gridded_sums(points: Tensor, max_span: float) -> KernelSums:
     fraction = position - left
     shares = torch.stack([1 - fraction, fraction])
 
+    # In float32 the rounding of a crowded node drowns a lone point. Apple's GPUs have no float64.
+    precision = torch.float32 if points.is_mps else torch.float64
     # Twice the grid's length, so that the circular convolution does not wrap around.
-    offsets = torch.arange(nodes, -nodes, -1, dtype=points.dtype, device=points.device) * step
+    offsets = torch.arange(nodes, -nodes, -1, dtype=precision, device=points.device) * step
     spectra = torch.fft.rfft(gaussian(offsets))[:, None]
 
     def sums(weights: Tensor) -> tuple[Tensor, ...]:
-        grid = weights.new_zeros(len(weights), 2 * nodes)
-        grid.index_add_(1, neighbours, (weights[:, None] * shares).flatten(1))
-        smoothed: Tensor = torch.fft.irfft(torch.fft.rfft(grid) * spectra)[..., nodes:]
-        at_neighbours = smoothed.gather(2, neighbours.expand(2, len(weights), -1))
-        return (at_neighbours.unflatten(2, (2, -1)) * shares).sum(2).unbind()
+        grid = weights.new_zeros(len(weights), 2 * nodes, dtype=precision)
+        grid.index_add_(1, neighbours, (weights[:, None] * shares).flatten(1).to(precision))
+        smoothed = torch.fft.irfft(torch.fft.rfft(grid) * spectra)[..., nodes:].to(weights.dtype)
+        at_neighbours = torch.gather(smoothed, 2, neighbours.expand(2, len(weights), -1))
+        return (torch.unflatten(at_neighbours, 2, (2, -1)) * shares).sum(2).unbind()
 
     return sums
