@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from demur.errors import BundleError, DataError, ItemError, ModelError
 from demur.items import Item, Prepared, Preprocessing, preprocessor_for
 from demur.items.base import SOLE_INPUT
+from demur.parallel import map_items
 from demur.progress import track
 from demur.reasons import Reason
 from demur.runtime import Device, Session
@@ -17,6 +18,7 @@ from demur.runtime import Device, Session
 if TYPE_CHECKING:
     from demur.bundle import Bundle
     from demur.datasets import Split
+    from demur.datasets.sources import Source
 
 Logits = NDArray[np.float32]
 
@@ -82,16 +84,23 @@ class Classifier:
         starts = range(0, len(split), CHUNK)
         for start in track(starts, f"Running the model on {len(split):,} items", len(starts)):
             indices = range(start, min(start + CHUNK, len(split)))
-            prepared = [self._prepare_from(split, index) for index in indices]
+            prepared = []
+            for index, outcome in zip(indices, self.prepare_each(split, indices), strict=True):
+                if isinstance(outcome, ItemError):
+                    raise DataError(f"{split.locate(index)}: {outcome}") from outcome
+                prepared.append(outcome)
             logits.append(self.logits([each.array for each in prepared]))
             doubts.extend(each.doubt for each in prepared)
         return np.concatenate(logits), doubts
 
-    def _prepare_from(self, split: "Split", index: int) -> Prepared:
-        try:
-            return self.prepare(split[index])
-        except ItemError as error:
-            raise DataError(f"{split.locate(index)}: {error}") from error
+    def prepare_each(self, items: "Source", indices: range) -> list[Prepared | ItemError]:
+        def attempt(index: int) -> Prepared | ItemError:
+            try:
+                return self.prepare(items[index])
+            except ItemError as error:
+                return error.with_traceback(None)  # Its frames hold the file's bytes.
+
+        return map_items(attempt, indices)
 
     def _runs_of_like_length(self, arrays: Sequence[NDArray[Any]]) -> Iterator[list[int]]:
         """Texts are padded to the longest of their run, so one long text must not join many."""

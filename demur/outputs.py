@@ -43,7 +43,7 @@ def read_outputs(path: Path | str, options: DataOptions | None = None) -> SavedO
 
 def are_probabilities(outputs: Logits) -> Bools:
     """Which rows are probabilities, allowing for rounding. One column is the second class's."""
-    within = ((outputs >= 0) & (outputs <= 1 + 1e-5)).all(axis=1)
+    within = ((outputs >= -1e-5) & (outputs <= 1 + 1e-5)).all(axis=1)
     if outputs.shape[1] > 1:
         within &= np.abs(outputs.sum(axis=1) - 1) <= min(0.1, 0.0051 * outputs.shape[1])
     return np.asarray(within)
@@ -136,6 +136,6 @@ def _as_logits(outputs: NDArray[Any], probabilities: bool, locate: Callable[[int
             f"{row.min():g} to {row.max():g} and sum to {row.sum():g}. Name logits as logits."
         )
     if outputs.shape[1] == 1:
-        outputs = np.hstack([np.maximum(1 - outputs, 0), outputs])
+        outputs = np.hstack([1 - outputs, outputs])
     with np.errstate(divide="ignore"):
-        return np.log(outputs)
+        return np.log(np.maximum(outputs, 0))

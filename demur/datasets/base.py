@@ -11,7 +11,8 @@ from pydantic import JsonValue
 
 from demur.arrays import Ints
 from demur.datasets.sources import Source
-from demur.items import Item, Kind
+from demur.items import Item, Kind, Preprocessing
+from demur.labels import numbered_columns
 
 
 class Part(IntEnum):
@@ -96,3 +97,10 @@ class Dataset:
     notes: tuple[str, ...] = ()
     # How the splits were made, with no item's content, for the bundle's provenance.
     description: dict[str, JsonValue] = field(default_factory=dict)
+
+
+def known_columns(model: Preprocessing) -> tuple[str, ...] | None:
+    """The columns that a model of rows knows by name."""
+    if model.kind != "values" or model.columns == numbered_columns(len(model.columns)):
+        return None
+    return model.columns

@@ -29,8 +29,12 @@ class ItemColumns(NamedTuple):
     names: tuple[str, ...]
 
 
-def item_columns(table: Table, options: DataOptions, kind: Kind | None = None) -> ItemColumns:
-    """`kind` is what a model is known to take, if there is a model."""
+def item_columns(
+    table: Table, options: DataOptions, kind: Kind | None, known: Sequence[str] | None
+) -> ItemColumns:
+    """If there is a model, `kind` is what it takes and `known` the columns that it asks for."""
+    if known:
+        return ItemColumns("values", tuple(map(table.require, known)))
     if options.image and options.text:
         raise DataError("Give --image-column or --text-column, not both.")
     if options.image:
@@ -87,8 +91,8 @@ def table_items(
 
 def expected_names(options: DataOptions, more: Sequence[str] = ()) -> list[str]:
     """Names by which the header row is known."""
-    given = [name for name in (options.label, options.image, options.text) if name]
-    return given or [*LABEL_NAMES, *IMAGE_NAMES, *TEXT_NAMES, *more]
+    given = filter(None, (options.label, options.image, options.text))
+    return [*given, *LABEL_NAMES, *IMAGE_NAMES, *TEXT_NAMES, *more]
 
 
 def _label_column(table: Table, options: DataOptions) -> str | None:

@@ -1,8 +1,6 @@
 """One pass over every item before work starts: find the unreadable ones and the copies."""
 
 import hashlib
-import os
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ from demur.items import ValuesPreprocessing
 from demur.items.images import read_picture
 from demur.items.texts import read_text
 from demur.items.values import ValuesPreprocessor
+from demur.parallel import map_items
 from demur.progress import track
 
 _CHUNK = 256
@@ -45,23 +44,17 @@ def inspect(listing: Listing) -> Inspection:
         shapes[index] = picture.height, picture.width, len(picture.mode)
         return shapes[index].tobytes() + picture.tobytes()
 
-    def check(start: int) -> list[str]:
-        faults = []
-        for index in range(start, min(start + _CHUNK, count)):
-            try:
-                digests[index] = int.from_bytes(hashlib.sha256(content(index)).digest()[:8])
-            except ItemError as error:
-                faults.append(f"{listing.items.locate(index)}: {error}")
-        return faults
+    def check(index: int) -> str | None:
+        try:
+            digests[index] = int.from_bytes(hashlib.sha256(content(index)).digest()[:8])
+        except ItemError as error:
+            return f"{listing.items.locate(index)}: {error}"
+        return None
 
+    faults: list[str] = []
     starts = range(0, count, _CHUNK)
-    # Only decoders let go of the interpreter's lock for long enough to gain from threads.
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1) if listing.kind == "image" else 1)
-    try:
-        checked = track(pool.map(check, starts), f"Checking {count:,} items", len(starts))
-        faults = [fault for chunk in checked for fault in chunk]
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for start in track(starts, f"Checking {count:,} items", len(starts)):
+        faults.extend(filter(None, map_items(check, range(start, min(start + _CHUNK, count)))))
     if faults:
         shown = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
         more = "\n  ..." if len(faults) > _FAULTS_SHOWN else ""

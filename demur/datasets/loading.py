@@ -10,12 +10,20 @@ import numpy as np
 
 from demur.arrays import Ints
 from demur.datasets.archives import list_archive
-from demur.datasets.base import PART_NAMES, DataOptions, Dataset, Listing, Part, Split
+from demur.datasets.base import (
+    PART_NAMES,
+    DataOptions,
+    Dataset,
+    Listing,
+    Part,
+    Split,
+    known_columns,
+)
 from demur.datasets.carving import carve
 from demur.datasets.folders import list_folder
 from demur.datasets.inspection import Inspection, inspect
 from demur.errors import DataError
-from demur.items import Kind, Preprocessing
+from demur.items import Kind
 from demur.labels import listed, positions_in
 
 if TYPE_CHECKING:
@@ -53,8 +61,9 @@ def evaluation_split(
     Of the very data that the bundle was trained on, it is the test split that was made then.
     """
     manifest, options = bundle.manifest, options or DataOptions()
-    listing = list_data(Path(path), options, manifest.preprocessing)
-    check_kind(listing, manifest.preprocessing.kind, path)
+    model = manifest.preprocessing
+    listing = list_data(Path(path), options, model.kind, known_columns(model))
+    check_kind(listing, model.kind, path)
     listing = with_classes(listing, bundle.classes, str(path))
     made = manifest.provenance.get("data")
     if Part.TEST not in listing.parts and isinstance(made, dict) and made.get("training"):
@@ -72,8 +81,10 @@ def evaluation_split(
     return _split(listing, np.flatnonzero(listing.parts == part))
 
 
-def list_data(path: Path, options: DataOptions, model: Preprocessing | None = None) -> Listing:
-    """`model` is what the items are for, if that is known; it tells a table's columns apart."""
+def list_data(
+    path: Path, options: DataOptions, kind: Kind | None = None, known: Sequence[str] | None = None
+) -> Listing:
+    """If there is a model, its `kind` and `known` columns say which of a table's to read."""
     if not path.exists():
         raise DataError(f"There is no file or folder {path}.")
     if path.suffix.lower() == ".npz":
@@ -81,7 +92,7 @@ def list_data(path: Path, options: DataOptions, model: Preprocessing | None = No
     elif tables := _tables_at(path):
         from demur.datasets.tables import list_tables  # Only tables need pyarrow.
 
-        listing = list_tables(tables, options, model)
+        listing = list_tables(tables, options, kind, known)
     else:
         listing = list_folder(path, options)
     if not len(listing.labels):

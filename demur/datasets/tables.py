@@ -1,6 +1,6 @@
 """A data set in one table, or in one table for each split."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,18 +18,18 @@ from demur.datasets.columns import (
 )
 from demur.datasets.sources import Chain
 from demur.errors import DataError
-from demur.items import Preprocessing
-from demur.labels import encode_labels, listed, numbered_columns
+from demur.items import Kind
+from demur.labels import encode_labels, listed
 from demur.tables import Table, read_table
 
 
 def list_tables(
-    paths: Mapping[Path, Part], options: DataOptions, model: Preprocessing | None
+    paths: Mapping[Path, Part], options: DataOptions, kind: Kind | None, known: Sequence[str] | None
 ) -> Listing:
     tables = [read_table(path, expected_names(options)) for path in paths]
     given = [_values(table, required_label_column(table, options)) for table in tables]
     classes, labels = encode_labels(np.concatenate(given), None, str(tables[0].path))
-    columns = columns_for(tables[0], options, model)
+    columns = item_columns(tables[0], options, kind, known)
     sources = [
         table_items(
             table, ItemColumns(columns.kind, tuple(map(table.require, columns.names))), options
@@ -48,13 +48,6 @@ def list_tables(
         columns=columns.names if columns.kind == "values" else (),
         notes=(f"{described} {listed(columns.names)}.",),
     )
-
-
-def columns_for(table: Table, options: DataOptions, model: Preprocessing | None) -> ItemColumns:
-    """A model that knows its columns by name gets those, in its own order."""
-    if model and model.kind == "values" and model.columns != numbered_columns(len(model.columns)):
-        return ItemColumns("values", tuple(map(table.require, model.columns)))
-    return item_columns(table, options, model.kind if model else None)
 
 
 def _values(table: Table, name: str) -> NDArray[Any]:

@@ -12,7 +12,8 @@ from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
 from demur.items.images import read_picture
 from demur.reasons import Reason
 
-Layout = Literal["NCHW", "NHWC"]
+# NHW is for grey images; flat is NHWC with each image in one row, as scikit-learn takes it.
+Layout = Literal["NCHW", "NHWC", "NHW", "flat"]
 Interpolation = Literal["nearest", "bilinear", "bicubic", "lanczos"]
 
 
@@ -75,6 +76,10 @@ class ImagePreprocessor:
         batch = pixels.astype(np.float32, order="C")
         batch -= self._mean
         batch /= self._std
+        if self._settings.layout == "NHW":
+            batch = batch[..., 0]
+        elif self._settings.layout == "flat":
+            batch = batch.reshape(len(batch), -1)
         return {SOLE_INPUT: batch}
 
     def _centre(self, picture: Image.Image, shorter_side: int) -> Image.Image:

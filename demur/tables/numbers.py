@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from demur.errors import DataError
 from demur.tables.reading import CELLS_A_BATCH
-from demur.tables.table import Table
+from demur.tables.table import Table, is_text
 
 _OTHER_MARK = {".": ",", ",": "."}
 # Between thousands, besides the other mark: three kinds of space, and the Swiss apostrophes.
@@ -31,7 +31,7 @@ def _pattern(mark: str) -> str:
 def is_numeric(table: Table, name: str) -> bool:
     """Whether most of a column's first cells are numbers, so a slip is not taken for a text."""
     column = table.cells[table.require(name)].slice(0, _SAMPLED_CELLS)
-    if not _is_text(column):
+    if not is_text(column):
         kinds = (
             pa.types.is_integer,
             pa.types.is_floating,
@@ -77,13 +77,9 @@ def _batches(cells: pa.Table) -> Iterator[tuple[int, pa.Table]]:
     return ((start, cells.slice(start, size)) for start in range(0, len(cells), size))
 
 
-def _is_text(column: pa.ChunkedArray) -> bool:
-    return column.type in (pa.string(), pa.large_string())
-
-
 def _parse(column: pa.ChunkedArray, mark: str) -> pa.ChunkedArray:
     """Null where a cell holds no number."""
-    if not _is_text(column):
+    if not is_text(column):
         try:
             return column.cast(pa.float64(), safe=False)
         except pa.ArrowException:
@@ -103,7 +99,7 @@ def _decimal_mark(table: Table, cells: pa.Table) -> str:
     """The mark of the first cell that can be read in only one way."""
     doubtful = None
     for start, batch in _batches(cells):
-        for column in filter(_is_text, batch.columns):
+        for column in filter(is_text, batch.columns):
             marked = pc.match_substring_regex(column, "[.,]")
             if not pc.any(marked).as_py():
                 continue

@@ -22,6 +22,10 @@ def column_key(name: str) -> str:
     return "_".join(filter(None, words))
 
 
+def is_text(column: pa.ChunkedArray) -> bool:
+    return column.type in (pa.string(), pa.large_string())
+
+
 @dataclass(frozen=True)
 class Table:
     path: Path
@@ -56,6 +60,9 @@ class Table:
 
     def locate(self, index: int) -> str:
         return f"{self.path}, row {self.row_numbers[index]}"
+
+    def holds_text(self, name: str) -> bool:
+        return is_text(self.cells[name])
 
     def text(self, name: str) -> pa.ChunkedArray:
         try:

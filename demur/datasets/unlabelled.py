@@ -1,0 +1,69 @@
+"""Items that are waiting for a decision: a folder, a table, an npz or one file."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+from demur.datasets.base import DataOptions, known_columns
+from demur.datasets.folders import is_item, walk
+from demur.datasets.sources import Arrays, Chain, Files, Source
+from demur.errors import DataError
+from demur.items import Preprocessing
+from demur.labels import listed
+from demur.npz import Npz
+
+
+class Unlabelled(NamedTuple):
+    items: Source
+    name: Callable[[int], str]  # How the user knows an item, for matching results to it.
+
+
+def list_unlabelled(path: Path, options: DataOptions, model: Preprocessing) -> Unlabelled:
+    if not path.exists():
+        raise DataError(f"There is no file or folder {path}.")
+    if path.is_dir():
+        return _folder(path, model)
+    if is_item(path, model.kind):
+        return Unlabelled(Files([path]), lambda _: _as_text(Path(path.name)))
+    return _archive(path, model) if path.suffix.lower() == ".npz" else _table(path, options, model)
+
+
+def _folder(root: Path, model: Preprocessing) -> Unlabelled:
+    # Every file gets a result, so that none in a format that cannot be read goes unnoticed.
+    paths = [path for path in walk(root) if model.kind == "image" or is_item(path, model.kind)]
+    if not paths:
+        raise DataError(f"{root} holds no files that the model takes.")
+    return Unlabelled(Files(paths), lambda index: _as_text(paths[index].relative_to(root)))
+
+
+def _as_text(path: Path) -> str:
+    """A file's name need not be UTF-8."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _archive(path: Path, model: Preprocessing) -> Unlabelled:
+    npz = Npz(path)
+    suffix = "images" if model.kind == "image" else "inputs"
+    names = [name for name in npz.names if name.endswith(suffix)]
+    if not names:
+        raise DataError(f"{path} has no array of {suffix}, only: {listed(npz.names)}.")
+    items = Chain([Arrays(npz[name], name) for name in names])
+    return Unlabelled(items, items.locate)
+
+
+def _table(path: Path, options: DataOptions, model: Preprocessing) -> Unlabelled:
+    from demur.datasets.columns import expected_names, item_columns, table_items
+    from demur.tables import read_table
+
+    known = known_columns(model)
+    table = read_table(path, expected_names(options, known or ()))
+    columns = item_columns(table, options, model.kind, known)
+    items = table_items(table, columns, options, lenient=True)
+    key = table.find(["id"])
+    if key is None and model.kind == "image" and table.holds_text(columns.names[0]):
+        key = columns.names[0]
+    if key is None:
+        return Unlabelled(items, lambda index: str(table.row_numbers[index]))
+    names = table.text(key)
+    return Unlabelled(items, lambda index: names[index].as_py() or "")

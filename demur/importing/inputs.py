@@ -1,0 +1,191 @@
+"""The preprocessing of an imported model: read from its files, or asked for."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import TensorProto
+from pydantic import ValidationError
+
+from demur.datasets.base import Listing
+from demur.errors import DataError, ItemError, ModelError, SettingError
+from demur.importing.graph import Graph, element_type, shape_of
+from demur.importing.settings import ImportSettings
+from demur.items import ImagePreprocessing, Kind, TextPreprocessing, ValuesPreprocessing
+from demur.items.images import read_picture
+from demur.items.texts import TEXT_INPUTS, TOKENIZER_FILE
+from demur.labels import listed
+
+# Images that all have one size, up to this, were cut to it for the model. Larger ones are photos.
+_LARGEST_PREPARED_SIDE = 512
+_SAMPLED_IMAGES = 32
+
+Shape = tuple[int | None, ...]
+
+
+def kind_of(graph: Graph) -> Kind | None:
+    """None for a model of rows, which may also be an image's pixels in a row."""
+    names = [each.name for each in graph.inputs]
+    if TEXT_INPUTS[0] in names and set(names) <= set(TEXT_INPUTS):
+        return "text"
+    if len(names) != 1:
+        raise ModelError(
+            f"The model takes {listed(names) or 'nothing'}. Demur can give it one tensor, or for "
+            f"a text {listed(TEXT_INPUTS)}."
+        )
+    return "image" if len(shape_of(graph.inputs[0])) > 2 else None
+
+
+def values_preprocessing(graph: Graph, listing: Listing) -> ValuesPreprocessing:
+    shape = shape_of(graph.inputs[0])
+    if shape and shape[1:] not in ((None,), (len(listing.columns),)):
+        raise DataError(
+            f"The model takes rows of shape {shape[1:]}, and the data has {len(listing.columns)} "
+            f"columns: {listed(listing.columns)}. Leave a column out with --ignore-column."
+        )
+    return ValuesPreprocessing(columns=listing.columns)
+
+
+def image_preprocessing(
+    graph: Graph, listing: Listing, settings: ImportSettings
+) -> ImagePreprocessing:
+    mean, std = settings.mean, settings.std
+    if element_type(graph.inputs[0]) == TensorProto.UINT8:
+        if mean is not None or std is not None:
+            raise SettingError("The model takes uint8 pixels as they are: drop --mean and --std.")
+        mean, std = 0, 1 / 255
+    if mean is None or std is None:
+        raise SettingError(
+            "An ONNX file does not say how its images were normalised. Give --mean and --std, "
+            "which apply to pixels scaled to 0..1:\n"
+            "  ImageNet (most of torchvision and timm): --mean 0.485,0.456,0.406 "
+            "--std 0.229,0.224,0.225\n"
+            "  pixels from 0 to 1:   --mean 0 --std 1\n"
+            "  pixels from -1 to 1:  --mean 0.5 --std 0.5\n"
+            "  pixels from 0 to 255: --mean 0 --std 1/255"
+        )
+    shape = shape_of(graph.inputs[0])
+    layout, channels, fixed = _axes(shape, settings)
+    if settings.size and any(a not in (None, b) for a, b in zip(fixed, settings.size, strict=True)):
+        raise SettingError(f"--size does not fit the model's input, of shape {shape}.")
+    height, width = settings.size or (fixed if all(fixed) else _size_of_the_data(listing))
+    if layout == "flat":
+        channels = (shape[1] or 0) // ((height or 1) * (width or 1))
+        if channels not in (1, 3) or shape[1] != channels * (height or 1) * (width or 1):
+            raise DataError(
+                f"The data holds images of {height} x {width}, and the model takes rows of "
+                f"{shape[1]} numbers."
+            )
+    try:
+        return ImagePreprocessing.model_validate(
+            {
+                "height": height,
+                "width": width,
+                "channels": channels,
+                "mean": np.ravel(mean).tolist(),
+                "std": np.ravel(std).tolist(),
+                "interpolation": settings.interpolation,
+                "shorter_side": settings.shorter_side,
+                "layout": layout,
+                "bgr": settings.bgr,
+            }
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        cause = " ".join([*map(str, fault["loc"][:1]), fault["msg"].removeprefix("Value error, ")])
+        raise SettingError(f"The images cannot be prepared this way: {cause}.") from None
+
+
+def text_preprocessing(
+    graph: Graph, model_file: Path, settings: ImportSettings, folder: Path
+) -> TextPreprocessing:
+    """Also copies the tokenizer into `folder`."""
+    tokenizer = Path(settings.tokenizer or _beside(model_file, TOKENIZER_FILE))
+    if tokenizer.is_dir():
+        tokenizer /= TOKENIZER_FILE
+    if not tokenizer.is_file():
+        raise SettingError(
+            f"The model takes token ids, and there is no {tokenizer}. Name its tokenizer.json with "
+            "--tokenizer; `tokenizer.save_pretrained(folder)` writes one."
+        )
+    shutil.copyfile(tokenizer, folder / TOKENIZER_FILE)
+    config = _read_json(_beside(model_file, "config.json"))
+    stated = [
+        _read_json(tokenizer.with_name("tokenizer_config.json")).get("model_max_length"),
+        config.get("max_position_embeddings"),
+    ]
+    fixed = next(iter(shape_of(graph.inputs[0])[1:]), None)
+    # Hugging Face writes 1e30 for a length that it does not know.
+    known = [size for size in stated if isinstance(size, int) and size < 1e6]
+    if fixed and settings.max_tokens not in (None, fixed):
+        raise SettingError(f"The model takes exactly {fixed} tokens: drop --max-tokens.")
+    window = fixed or settings.max_tokens or min(known, default=None)
+    if window is None:
+        raise SettingError("Give --max-tokens, the most tokens that the model can read at once.")
+    return TextPreprocessing(
+        max_tokens=window, pad_id=config.get("pad_token_id") or 0, pad_to_window=bool(fixed)
+    )
+
+
+def configured_class_names(model_file: Path) -> tuple[str, ...] | None:
+    """The classes in a Hugging Face export's config.json, unless they are its placeholders."""
+    names = _read_json(_beside(model_file, "config.json")).get("id2label")
+    if not isinstance(names, dict) or names.get("0") in (None, "LABEL_0"):
+        return None
+    return tuple(str(names.get(str(position), position)) for position in range(len(names)))
+
+
+def _axes(shape: Shape, settings: ImportSettings) -> tuple[str, int | None, Shape]:
+    """The layout, the channels, and the height and width."""
+    if len(shape) == 2:
+        return "flat", None, (None, None)
+    if len(shape) == 3 and not {shape[1], shape[2]} & {1, 3}:
+        return "NHW", 1, shape[1:]
+    if len(shape) != 4:
+        raise ModelError(
+            f"The model's input has shape {shape}. Export it for a batch of images, as (batch, "
+            "channels, height, width) or (batch, height, width, channels)."
+        )
+    options = {"NCHW": (shape[1], shape[2:]), "NHWC": (shape[3], shape[1:3])}
+    fitting = [layout for layout, (channels, _) in options.items() if channels in (1, 3)]
+    if not fitting or settings.layout not in (None, *fitting):
+        raise ModelError(
+            f"The model's input has shape {shape}, with no axis of 1 or 3 channels where "
+            f"{settings.layout or 'NCHW or NHWC'} has it."
+        )
+    if len(fitting) > 1 and not settings.layout:
+        raise SettingError(f"An input of shape {shape} could be NCHW or NHWC. Give --layout.")
+    layout = settings.layout or fitting[0]
+    return layout, *options[layout]
+
+
+def _size_of_the_data(listing: Listing) -> tuple[int, int]:
+    sizes = set()
+    for index in range(0, len(listing.items), 1 + len(listing.items) // _SAMPLED_IMAGES):
+        try:
+            sizes.add(read_picture(listing.items[index]).image.size)
+        except ItemError as error:
+            raise DataError(f"{listing.items.locate(index)}: {error}") from error
+    width, height = sizes.pop()
+    if sizes or max(width, height) > _LARGEST_PREPARED_SIDE:
+        raise SettingError(
+            "The model's file does not say what size of image it was trained on. Give --size."
+        )
+    return height, width
+
+
+def _beside(model_file: Path, name: str) -> Path:
+    """Repositories on the Hugging Face hub keep the model one folder down, in onnx/."""
+    near = model_file.with_name(name)
+    in_subfolder = model_file.parent.name == "onnx" and not near.exists()
+    return model_file.parent.with_name(name) if in_subfolder else near
+
+
+def _read_json(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(path.read_bytes()) if path.is_file() else {}
+    except ValueError as error:
+        raise ModelError(f"{path} is not JSON: {error}") from error
+    return content if isinstance(content, dict) else {}

@@ -1,0 +1,30 @@
+"""What a user may have to say about a model, because its file does not."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from demur.items.pixels import Interpolation
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImportSettings:
+    """Each field is the option of `demur import` with that name."""
+
+    classes: Sequence[str] | None = None
+    output: str | None = None
+    output_kind: Literal["logits", "probabilities"] | None = None
+    allow_near_chance: bool = False
+    seed: int = 0
+
+    mean: float | Sequence[float] | None = None
+    std: float | Sequence[float] | None = None
+    size: tuple[int, int] | None = None  # Height and width.
+    shorter_side: int | None = None
+    interpolation: Interpolation = "bilinear"
+    layout: Literal["NCHW", "NHWC"] | None = None
+    bgr: bool = False
+
+    tokenizer: Path | str | None = None
+    max_tokens: int | None = None

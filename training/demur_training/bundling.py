@@ -1,0 +1,69 @@
+"""Bundling a torch module that was trained elsewhere."""
+
+import copy
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from torch import Tensor, nn
+
+from demur.datasets import DataOptions
+from demur.importing import ImportSettings, import_model
+from demur.items.base import SOLE_INPUT
+from demur.items.texts import TEXT_INPUTS
+from demur.operating_point import Goal
+from demur.publishing import Published
+from demur.store import Store
+from demur_training.export import export_onnx
+
+
+def bundle_module(
+    module: nn.Module,
+    example: Tensor | Mapping[str, Tensor],
+    *,
+    name: str,
+    data: Path | str,
+    settings: ImportSettings | None = None,
+    options: DataOptions | None = None,
+    goal: Goal | None = None,
+    store: Store | None = None,
+) -> Published:
+    """Export `module` and import it, as `demur import` does. The module is left as it was.
+
+    `example` is one batch of its input: a tensor, or for a text model what its tokenizer returns.
+    """
+    feeds = {SOLE_INPUT: example} if isinstance(example, Tensor) else dict(example)
+    with tempfile.TemporaryDirectory(prefix="demur-") as scratch:
+        model_file = Path(scratch, "model.onnx")
+        export_onnx(
+            _Scores(copy.deepcopy(module).cpu(), list(feeds)),
+            {key: tensor.detach().cpu() for key, tensor in feeds.items()},
+            model_file,
+            free_length=TEXT_INPUTS[0] in feeds,
+        )
+        return import_model(
+            model_file,
+            name=name,
+            data=data,
+            settings=settings,
+            options=options,
+            goal=goal,
+            store=store,
+        )
+
+
+class _Scores(nn.Module):
+    """Takes tensors by position and gives one tensor, which Hugging Face models do not."""
+
+    def __init__(self, module: nn.Module, names: list[str]) -> None:
+        super().__init__()
+        self.module = module
+        self._names = names
+
+    def forward(self, *tensors: Tensor) -> Tensor:
+        if self._names == [SOLE_INPUT]:
+            output = self.module(*tensors)
+        else:
+            output = self.module(**dict(zip(self._names, tensors, strict=True)))
+        scores: Tensor = getattr(output, "logits", output)
+        return scores
