@@ -1,3 +1,124 @@
+"""The commands that train. They import torch only when they run."""
+
+import os
+from pathlib import Path
+from typing import Annotated, Literal
+
 import typer
 
+from demur.store import DEFAULT_STORE, Store, check_model_name
+from demur_cli import data_options as reading
+from demur_cli import goals
+from demur_cli.options import StoreOption
+
 app = typer.Typer()
+
+
+def _setting(help_text: str, *flags: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(*flags, help=help_text, rich_help_panel="Recipe")
+    return option
+
+
+RecipeOption = Annotated[
+    Path | None, _setting("A TOML file of settings, which flags override.", "--recipe")
+]
+EpochsOption = Annotated[int | None, _setting("Passes over the training items.")]
+SeedOption = Annotated[int | None, _setting("Decides the splits, the order and the start.")]
+RateOption = Annotated[float | None, _setting("The peak learning rate.")]
+DeviceOption = Annotated[
+    Literal["auto", "cpu", "cuda"], typer.Option(help="Where to train. auto takes CUDA if present.")
+]
+
+
+@app.command()
+def train(
+    data: Annotated[Path, typer.Argument(help=reading.DATA_HELP)],
+    name: Annotated[str, typer.Option(help="The model's name. Each run adds a version.")],
+    preset: Annotated[
+        Literal["fast", "best"] | None,
+        _setting("By default best on a GPU and fast on a CPU. best costs more to serve."),
+    ] = None,
+    recipe_file: RecipeOption = None,
+    loss: Annotated[str | None, _setting("By default ce+aucoc.")] = None,
+    loss_weight: Annotated[float | None, _setting("The weight of the part after the +.")] = None,
+    epochs: EpochsOption = None,
+    seed: SeedOption = None,
+    backbone: Annotated[
+        str | None, _setting("A timm model for images, a Hugging Face encoder for texts.")
+    ] = None,
+    pretrained: Annotated[bool | None, _setting("Start from published weights.")] = None,
+    weights: Annotated[Path | None, _setting("A local file of the backbone's weights.")] = None,
+    image_size: Annotated[int | None, _setting("The side that the backbone sees.")] = None,
+    views: Annotated[int | None, _setting("1, 2 (mirrored), 4 (flipped) or 8 (turned).")] = None,
+    average_views: Annotated[bool | None, _setting("Serve the mean over the views.")] = None,
+    batch_size: Annotated[int | None, _setting("Items a step, over all processes.")] = None,
+    learning_rate: RateOption = None,
+    checkpoint_on: Annotated[
+        Literal["aucoc", "accuracy"] | None,
+        _setting("Keep the best epoch by this. aucoc if unset."),
+    ] = None,
+    target_accuracy: goals.TargetAccuracyOption = None,
+    max_delegation: goals.MaxDelegationOption = None,
+    error_cost: goals.ErrorCostOption = None,
+    threshold: goals.ThresholdOption = None,
+    always_defer: goals.AlwaysDeferOption = None,
+    max_miss: goals.MaxMissOption = None,
+    confidence: goals.ConfidenceOption = None,
+    group: reading.GroupOption = None,
+    label_column: reading.LabelColumnOption = None,
+    image_column: reading.ImageColumnOption = None,
+    text_column: reading.TextColumnOption = None,
+    ignore_column: reading.IgnoreColumnOption = None,
+    decimal: reading.DecimalOption = None,
+    device: DeviceOption = "auto",
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Train a classifier, certify it for a goal and publish it. Run it again to resume."""
+    check_model_name(name)
+    goal = goals.goal_from(
+        target_accuracy=target_accuracy,
+        max_delegation=max_delegation,
+        error_cost=error_cost,
+        threshold=threshold,
+        always_defer=always_defer,
+        max_miss=max_miss,
+        confidence=confidence,
+    )
+    options = reading.data_options(
+        group=group,
+        label_column=label_column,
+        image_column=image_column,
+        text_column=text_column,
+        ignore_column=ignore_column,
+        decimal=decimal,
+    )
+    import demur_training
+    from demur.datasets import load_dataset
+    from demur_cli.summary import print_summary
+
+    recipe = demur_training.Recipe.read(
+        recipe_file,
+        preset=preset,
+        loss=loss,
+        loss_weight=loss_weight,
+        epochs=epochs,
+        seed=seed,
+        backbone=backbone,
+        pretrained=pretrained,
+        weights=weights,
+        image_size=image_size,
+        views=views,
+        average_views=average_views,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        checkpoint_on=checkpoint_on,
+    )
+    recipe.build_loss()
+    dataset = load_dataset(data, seed=recipe.seed, options=options, training=True)
+    if os.environ.get("RANK", "0") == "0":
+        reading.print_splits(dataset)
+    published = demur_training.train(
+        dataset, name=name, recipe=recipe, goal=goal, store=Store(store), device=device
+    )
+    if published:
+        print_summary(published)

@@ -1,1 +1,7 @@
-"""Training with torch: networks, losses, the loop and export."""
+"""Training with torch: losses for any loop, and a loop that ends in a certified bundle."""
+
+from demur_training.losses import AUCOCLoss, make_loss
+from demur_training.recipe import Recipe
+from demur_training.training import train
+
+__all__ = ["AUCOCLoss", "Recipe", "make_loss", "train"]

@@ -1,0 +1,50 @@
+"""Random changes to a batch of images, made on the device that trains."""
+
+import math
+from collections.abc import Callable
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+# A view is a choice among these turns, one bit each: a mirror, a flip and a transpose.
+_TURNS: tuple[Callable[[Tensor], Tensor], ...] = (
+    lambda images: images.flip(3),
+    lambda images: images.flip(2),
+    lambda images: images.transpose(2, 3),
+)
+
+
+def random_views(images: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each image in one of the first `count` views, and the number of that view."""
+    views = torch.randint(count, (len(images),), device=images.device)
+    for bit, turn in enumerate(_TURNS[: count.bit_length() - 1]):
+        images = torch.where((views & 1 << bit).bool().view(-1, 1, 1, 1), turn(images), images)
+    return images, views
+
+
+def every_view(images: Tensor, count: int) -> Tensor:
+    """The whole batch in view 0, then in view 1, and so on."""
+    for turn in _TURNS[: count.bit_length() - 1]:
+        images = torch.cat([images, turn(images)])
+    return images
+
+
+def distort(images: Tensor, strength: float) -> Tensor:
+    """At strength 1: tilt by up to 15°, zoom by up to a fifth and shift by up to a tenth."""
+    tilt, zoom, across, down = strength * _uniform(images, 4).T
+    angle, scale = math.radians(15) * tilt, 1.2**zoom
+    cos, sin = scale * angle.cos(), scale * angle.sin()
+    affine = torch.stack([cos, -sin, 0.2 * across, sin, cos, 0.2 * down], 1).view(-1, 2, 3)
+    grid = F.affine_grid(affine, list(images.shape), align_corners=False)
+    return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
+
+
+def jitter(images: Tensor, strength: float) -> Tensor:
+    """Change the contrast and the brightness of normalised images, and keep their hue."""
+    contrast, brightness = strength * _uniform(images, 2).T[..., None, None, None]
+    return images + contrast * (images - images.mean((2, 3), keepdim=True)) + brightness
+
+
+def _uniform(images: Tensor, count: int) -> Tensor:
+    return torch.empty(len(images), count, device=images.device).uniform_(-1, 1)

@@ -1,0 +1,46 @@
+"""The untrained model for a data set and a recipe, and the form in which it is served."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from demur.datasets import Dataset, Split
+from demur.errors import DataError
+from demur.items import ValuesPreprocessing
+from demur_training.images import ImageNetwork, ViewAverage, image_preprocessing
+from demur_training.model import Model
+from demur_training.networks import RowNetwork
+from demur_training.recipe import Recipe
+
+_ROWS_MEASURED = 50_000
+
+
+def training_split(dataset: Dataset) -> Split:
+    if not dataset.train:
+        raise DataError("The data has no train split to learn from.")
+    return dataset.train
+
+
+def build_model(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
+    """`folder` takes the files that the preprocessing needs."""
+    torch.manual_seed(recipe.seed)
+    classes = len(dataset.classes)
+    if dataset.image_shape:
+        preprocessing = image_preprocessing(recipe, dataset.image_shape)
+        return Model(ImageNetwork(recipe, preprocessing.channels, classes), preprocessing)
+    if dataset.kind == "text":
+        from demur_training.text import text_model
+
+        return text_model(recipe.backbone, classes, folder)
+    split = training_split(dataset)
+    some = np.random.default_rng(0).permutation(len(split))[:_ROWS_MEASURED]
+    rows = torch.from_numpy(np.array([split[index] for index in some], np.float64))
+    return Model(RowNetwork(rows, classes), ValuesPreprocessing(columns=dataset.columns))
+
+
+def as_served(network: nn.Module) -> nn.Module:
+    if isinstance(network, ImageNetwork) and network.recipe.average_views:
+        return ViewAverage(network)
+    return network

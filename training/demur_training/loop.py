@@ -1,0 +1,157 @@
+"""The training loop, the same for images, texts and rows."""
+
+import copy
+import math
+from collections.abc import Iterator
+from typing import Any, TypedDict
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import nn
+from torch.nn.parallel import DistributedDataParallel
+
+from demur.coc import aucoc
+from demur.errors import ModelError, SettingError
+from demur.scores import log_odds
+from demur_training.checkpoints import Checkpoint
+from demur_training.examples import Examples
+from demur_training.losses import make_loss
+from demur_training.optimisation import WeightAverage, build_optimizer, set_learning_rate
+from demur_training.progress import console, progress_bar
+from demur_training.recipe import Recipe
+from demur_training.team import Team
+
+
+class Epoch(TypedDict):
+    """The mean training loss, and the figures on the tuning split."""
+
+    loss: float
+    aucoc: float
+    accuracy: float
+
+
+def fit(
+    network: nn.Module,
+    training: Examples,
+    tuning: Examples,
+    recipe: Recipe,
+    team: Team,
+    checkpoint: Checkpoint | None = None,
+) -> list[Epoch]:
+    """Train `network`, and leave it with the weights of its best epoch on `tuning`."""
+    torch.backends.cudnn.deterministic = True
+    run = _Run(network, training, recipe, team)
+    if state := team.from_leader(checkpoint.load() if checkpoint and team.leads else None):
+        run.load_state_dict(state)
+        console.print(f"Resuming after epoch {len(run.history)}.")
+    with progress_bar() as bar:
+        done = len(run.history) * run.steps
+        task = bar.add_task("Training", total=recipe.epochs * run.steps, completed=done)
+        for number in range(len(run.history) + 1, recipe.epochs + 1):
+            total = torch.zeros((), device=team.device)
+            for loss in run.train_epoch():
+                total += loss
+                bar.advance(task)
+            epoch = team.from_leader(run.measure(tuning, total.item() / run.steps))
+            if epoch is None:
+                console.print(f"Epoch {number} gave outputs that are not finite, so training ends.")
+                break
+            run.record(epoch)
+            if checkpoint and team.leads:
+                checkpoint.save(run.state_dict(), now=number == recipe.epochs)
+            console.print(
+                f"Epoch {number}/{recipe.epochs}: loss {epoch['loss']:.3f}, on the tuning split "
+                f"AUCOC {epoch['aucoc']:.2%} and accuracy {epoch['accuracy']:.1%}"
+            )
+    if not run.history:
+        raise ModelError("Training diverged in its first epoch. Lower --learning-rate.")
+    network.load_state_dict(run.best_weights)
+    return run.history
+
+
+def best_epoch(history: list[Epoch], recipe: Recipe) -> int:
+    """Counted from 1. Of equals the last, which has learnt the most."""
+    return max((epoch[recipe.checkpoint_on], n) for n, epoch in enumerate(history, 1))[1]
+
+
+def predict(network: nn.Module, examples: Examples, team: Team, size: int) -> NDArray[np.float32]:
+    network.eval()
+    order = np.split(np.arange(len(examples)), range(size, len(examples), size))
+    with torch.no_grad(), team.autocast():
+        logits = [network(*x.values()).float() for x, _ in examples.batches(order, team.device)]
+    return torch.cat(logits).cpu().numpy()
+
+
+class _Run:
+    """All that changes while a network trains."""
+
+    def __init__(self, network: nn.Module, examples: Examples, recipe: Recipe, team: Team) -> None:
+        self.examples, self.recipe, self.team = examples, recipe, team
+        self.batch_size = min(recipe.batch_size, len(examples))
+        if self.batch_size < 2 * team.size:
+            raise SettingError(f"A batch of {self.batch_size} is under two items for each process.")
+        self.steps = len(examples) // self.batch_size
+        self.network = network.to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.parallel = DistributedDataParallel(network) if team.size > 1 else network
+        self.optimizer = build_optimizer(network, recipe)
+        self.average = WeightAverage(network, recipe.averaging * recipe.epochs * self.steps)
+        self.early_loss, self.loss = make_loss("ce"), recipe.build_loss()
+        self.history: list[Epoch] = []
+        self.best_weights: dict[str, torch.Tensor] = {}
+
+    def train_epoch(self) -> Iterator[torch.Tensor]:
+        recipe, team, epoch = self.recipe, self.team, len(self.history)
+        # All chance derives from the epoch's number, so a resumed run needs no generator's state.
+        chance = np.random.default_rng([recipe.seed, epoch])
+        order = chance.permutation(len(self.examples))[: self.steps * self.batch_size]
+        torch.manual_seed(int(chance.integers(2**32)) + team.rank)
+        shares = order.reshape(self.steps, -1)[:, team.rank :: team.size]
+
+        self.parallel.train()
+        for step, (inputs, labels) in enumerate(self.examples.batches(shares, team.device)):
+            done = (epoch + (step + 0.5) / self.steps) / recipe.epochs
+            set_learning_rate(self.optimizer, recipe, done)
+            objective = self.loss if done >= recipe.loss_from else self.early_loss
+            if recipe.mixup:
+                share = float(chance.beta(recipe.mixup, recipe.mixup))
+                inputs = {k: v.lerp(v.roll(1, 0), 1 - share) for k, v in inputs.items()}
+            with team.autocast():
+                logits = self.parallel(*inputs.values())
+            loss = objective(logits, labels)
+            if recipe.mixup:
+                loss = share * loss + (1 - share) * objective(logits, labels.roll(1, 0))
+            self.optimizer.zero_grad()
+            loss.backward()
+            nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip_norm)
+            self.optimizer.step()
+            self.average.update()
+            yield loss.detach()
+
+    def measure(self, tuning: Examples, loss: float) -> Epoch | None:
+        logits = predict(self.average.network, tuning, self.team, 2 * self.batch_size)
+        if not (math.isfinite(loss) and np.isfinite(logits).all()):
+            return None
+        correct = logits.argmax(1) == tuning.labels
+        area = aucoc(log_odds(logits), correct)
+        return Epoch(loss=loss, aucoc=float(area), accuracy=float(correct.mean()))
+
+    def record(self, epoch: Epoch) -> None:
+        self.history.append(epoch)
+        if best_epoch(self.history, self.recipe) == len(self.history):
+            self.best_weights = copy.deepcopy(self.average.network.state_dict())
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "network": self.network.state_dict(),
+            "average": self.average.network.state_dict(),
+            "optimizer": self.optimizer.state_dict(),
+            "best_weights": self.best_weights,
+            "history": self.history,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.network.load_state_dict(state["network"])
+        self.average.network.load_state_dict(state["average"])
+        self.optimizer.load_state_dict(state["optimizer"])
+        self.best_weights, self.history = state["best_weights"], state["history"]

@@ -1,0 +1,17 @@
+"""What the training loop needs to know about a model, whatever kind of item it reads."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import nn
+
+from demur.items import Preprocessing
+
+
+@dataclass(frozen=True)
+class Model:
+    """A network from the preprocessor's tensors to logits. Its new layer is named `head`."""
+
+    network: nn.Module
+    preprocessing: Preprocessing
+    files: tuple[Path, ...] = ()

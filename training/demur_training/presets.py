@@ -1,0 +1,121 @@
+"""The settings that suit a data set, for whatever its recipe leaves open."""
+
+import math
+
+from demur.datasets import Dataset
+from demur.errors import SettingError
+from demur_training.backbones import OWN_BACKBONES, timm_config, weights_at_hand
+from demur_training.building import training_split
+from demur_training.progress import console
+from demur_training.recipe import Preset, Recipe
+from demur_training.team import Team
+
+_THUMBNAIL_SIDE = 64
+_LEAST_STEPS_AN_EPOCH = 24
+
+_FROM_SCRATCH: dict[Preset, Recipe] = {
+    "fast": Recipe(backbone="cnn", epochs=15, batch_size=64, views=2),
+    "best": Recipe(
+        backbone="cnn-widest",
+        epochs=100,
+        views=8,
+        average_views=True,
+        distortion=1,
+        averaging=0.1,
+    ),
+}
+_PRETRAINED: dict[Preset, Recipe] = {
+    "fast": Recipe(
+        backbone="resnet18.a1_in1k",
+        pretrained=True,
+        image_size=128,
+        epochs=8,
+        batch_size=64,
+        learning_rate=1e-3,
+        views=2,
+        distortion=0.5,
+    ),
+    "best": Recipe(
+        backbone="convnext_tiny.fb_in22k",
+        pretrained=True,
+        image_size=224,
+        epochs=20,
+        batch_size=64,
+        learning_rate=1e-4,
+        head_rate_factor=10,
+        views=8,
+        average_views=True,
+        distortion=1,
+        averaging=0.1,
+    ),
+}
+_TEXT = Recipe(
+    backbone="sentence-transformers/all-MiniLM-L6-v2",
+    pretrained=True,
+    epochs=5,
+    batch_size=32,
+    learning_rate=1e-4,
+    head_rate_factor=20,
+    weight_decay=0.01,
+)
+_ROWS = Recipe(backbone="mlp", epochs=40, averaging=0.1)
+_FOR_IMAGES = {
+    "weights",
+    "image_size",
+    "drop_path",
+    "views",
+    "average_views",
+    "distortion",
+    "jitter",
+}
+
+
+def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
+    """`recipe` with every field decided."""
+    recipe.build_loss()
+    train = training_split(dataset)
+    preset: Preset = recipe.preset or ("best" if team.device.type == "cuda" else "fast")
+    if dataset.image_shape:
+        defaults = _for_images(recipe, preset, max(dataset.image_shape[:2]))
+    else:
+        defaults = _TEXT if dataset.kind == "text" else _ROWS
+        fixed = _FOR_IMAGES | {"pretrained"} | ({"backbone"} if defaults is _ROWS else set())
+        for name in sorted(fixed & recipe.model_fields_set):
+            if getattr(recipe, name) != getattr(defaults, name):
+                raise SettingError(f"The setting {name} does not apply to this kind of data.")
+    # A small data set still needs enough steps to learn, and to settle its batch statistics.
+    batch_size = min(defaults.batch_size, max(8, len(train) // _LEAST_STEPS_AN_EPOCH))
+    recipe = recipe.over(defaults.but(batch_size=batch_size)).but(preset=preset)
+    return team.from_leader(recipe)
+
+
+def _for_images(recipe: Recipe, preset: Preset, side: int) -> Recipe:
+    if not _starts_pretrained(recipe, preset, side):
+        largest = 32 if preset == "fast" and side > _THUMBNAIL_SIDE else _THUMBNAIL_SIDE
+        return _FROM_SCRATCH[preset].but(image_size=max(8, min(side, largest)))
+    defaults = _PRETRAINED[preset]
+    # Backbones pool their input by 32, and transformers cut it into patches of 14 or 16.
+    size = min(defaults.image_size, 32 * math.ceil(4 * side / 32))
+    if timm_config(recipe.over(defaults).backbone).fixed_input_size:
+        size = 112 * math.ceil(size / 112)
+    return defaults.but(image_size=size)
+
+
+def _starts_pretrained(recipe: Recipe, preset: Preset, side: int) -> bool:
+    given = recipe.model_fields_set
+    if "backbone" in given and recipe.backbone in OWN_BACKBONES:
+        if recipe.pretrained or recipe.weights:
+            raise SettingError(f"The backbone {recipe.backbone} has no pretrained weights.")
+        return False
+    if "pretrained" in given:
+        if recipe.weights and not recipe.pretrained:
+            raise SettingError("A run starts from a file of weights or from scratch, not both.")
+        return recipe.pretrained
+    if "backbone" in given or recipe.weights:
+        return True
+    if preset == "fast" and side <= _THUMBNAIL_SIDE:
+        return False
+    backbone = _PRETRAINED[preset].backbone
+    if not (at_hand := weights_at_hand(backbone)):
+        console.print(f"The weights of {backbone} cannot be fetched, so this run starts untrained.")
+    return at_hand

@@ -1,0 +1,136 @@
+"""From a data set to a published bundle."""
+
+import hashlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from pydantic import JsonValue
+from safetensors.torch import save_file
+
+from demur.datasets import Dataset
+from demur.items import preprocessor_for
+from demur.operating_point import Goal
+from demur.publishing import Published, check_goal, publish
+from demur.runtime import Device
+from demur.store import Store, check_model_name
+from demur_training.building import as_served, build_model, training_split
+from demur_training.checkpoints import Checkpoint
+from demur_training.examples import Examples
+from demur_training.export import CHECKED_BATCHES, export_onnx
+from demur_training.loop import best_epoch, fit
+from demur_training.model import Model
+from demur_training.presets import complete
+from demur_training.progress import console
+from demur_training.recipe import Recipe
+from demur_training.team import Team, join_team
+
+WEIGHTS_FILE = "weights.safetensors"
+
+
+def train(
+    dataset: Dataset,
+    *,
+    name: str,
+    recipe: Recipe | None = None,
+    goal: Goal | None = None,
+    store: Store | None = None,
+    device: Device = "auto",
+) -> Published | None:
+    """Train, export, certify and publish. The same call resumes a run that was interrupted.
+
+    Under `torchrun` the first process publishes, and the others return None.
+    """
+    with start_job(name, goal or Goal(), store or Store(), dataset, device) as job:
+        recipe = complete(recipe or Recipe(), dataset, job.team)
+        return job.run(build_model(dataset, recipe, job.folder), dataset, recipe)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    goal: Goal
+    store: Store
+    team: Team
+    folder: Path
+
+    def run(
+        self,
+        model: Model,
+        dataset: Dataset,
+        recipe: Recipe,
+        provenance: Mapping[str, JsonValue] | None = None,
+    ) -> Published | None:
+        preprocessor = preprocessor_for(model.preprocessing, self.folder)
+        training = Examples(training_split(dataset), preprocessor, self.store.root)
+        tuning = Examples(dataset.tuning, preprocessor, self.store.root)
+        run = (recipe.model_dump(), training.digest, tuning.digest, self.team.size, provenance)
+        fingerprint = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
+        checkpoint = Checkpoint(self.store.root / ".training" / f"{self.name}-{fingerprint}.pt")
+
+        console.print(_plan(recipe, dataset, self.team))
+        history = fit(model.network, training, tuning, recipe, self.team, checkpoint)
+        if not self.team.leads:
+            return None
+        kept = best_epoch(history, recipe)
+        console.print(f"Keeping epoch {kept}. Exporting to ONNX.")
+
+        network = model.network.cpu()
+        weights = {key: value.contiguous() for key, value in network.state_dict().items()}
+        save_file(weights, self.folder / WEIGHTS_FILE)
+        feeds = tuning.batch(np.arange(min(len(tuning), max(CHECKED_BATCHES)))).inputs
+        model_file = self.folder / "model.onnx"
+        export_onnx(as_served(network), feeds, model_file, free_length=dataset.kind == "text")
+        published = publish(
+            model_file,
+            name=self.name,
+            preprocessing=model.preprocessing,
+            dataset=dataset,
+            goal=self.goal,
+            store=self.store,
+            device="cpu" if self.team.device.type == "cpu" else "auto",
+            extra_files=(*model.files, self.folder / WEIGHTS_FILE),
+            provenance={
+                "recipe": recipe.model_dump(mode="json"),
+                "training": {
+                    "torch": str(torch.__version__),
+                    "device": self.team.device.type,
+                    "processes": self.team.size,
+                    "kept_epoch": kept,
+                    "epochs": [{**epoch} for epoch in history],
+                },
+                **(provenance or {}),
+            },
+        )
+        checkpoint.discard()
+        return published
+
+
+@contextmanager
+def start_job(
+    name: str, goal: Goal, store: Store, dataset: Dataset, device: Device
+) -> Iterator[Job]:
+    """Refuses now what would otherwise fail only after the last epoch."""
+    check_model_name(name)
+    check_goal(goal, dataset)
+    store.root.mkdir(parents=True, exist_ok=True)
+    with join_team(device) as team, tempfile.TemporaryDirectory() as folder:
+        yield Job(name, goal, store, team, Path(folder))
+
+
+def _plan(recipe: Recipe, dataset: Dataset, team: Team) -> str:
+    network = f"{'pretrained ' if recipe.pretrained else ''}{recipe.backbone}"
+    if dataset.kind == "image":
+        network += f" at {recipe.image_size} px"
+    where = team.device.type + (f" in {team.size} processes" if team.size > 1 else "")
+    plan = f"Preset {recipe.preset}: training {network} with {recipe.loss} on {where}."
+    if recipe.average_views and recipe.views > 1:
+        plan += (
+            f"\nServing will average {recipe.views} views of each image, at {recipe.views} times "
+            "the cost of one. --no-average-views or --preset fast serves faster."
+        )
+    return plan
