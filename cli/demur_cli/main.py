@@ -6,14 +6,14 @@ from typing import Annotated
 import typer
 
 from demur.errors import DemurError
-from demur_cli import evaluation, importing, serving, training
+from demur_cli import evaluation, importing, scoring, serving, training
 from demur_cli.options import console, errors
 
 # The extra that brings each optional package.
 _EXTRAS = {"onnxscript": "train", "timm": "train", "torch": "train", "transformers": "text"}
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (training, importing, evaluation, serving):
+for group in (training, importing, evaluation, scoring, serving):
     app.add_typer(group.app)
 
 

@@ -1,3 +1,119 @@
+"""`demur serve`, and `demur recover-token`, which like it works on the state itself."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
 import typer
+from pydantic import ValidationError
+
+from demur.errors import SettingError
+from demur_cli.options import console
+
+if TYPE_CHECKING:
+    from demur_service.processes.supervisor import Started
+    from demur_service.settings import Settings
 
 app = typer.Typer()
+
+# None leaves an option to its DEMUR_* variable, and then to its default.
+StateOption = Annotated[
+    Path | None,
+    typer.Option(help="The folder for Redis's data and large items.", show_default="demur_state"),
+]
+RedisOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="Use this Redis, and not a private one.")
+]
+PortOption = Annotated[int | None, typer.Option(help="0 takes a free one.", show_default="8000")]
+
+
+@app.command()
+def serve(
+    store: Annotated[
+        Path | None, typer.Option(help="The folder of bundles.", show_default="model_store")
+    ] = None,
+    state: StateOption = None,
+    redis: RedisOption = None,
+    items: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where large items go. Replicas must share it."),
+    ] = None,
+    host: Annotated[str | None, typer.Option(show_default="127.0.0.1")] = None,
+    port: PortOption = None,
+    workers: Annotated[int | None, typer.Option(show_default="one a core")] = None,
+    device: Annotated[
+        Literal["auto", "cpu", "cuda"] | None, typer.Option(show_default="auto")
+    ] = None,
+    audit_rate: Annotated[
+        float | None,
+        typer.Option(
+            help="The mean share of accepted items to audit.",
+            show_default="2%, and at most 60 an hour",
+        ),
+    ] = None,
+) -> None:
+    """Serve every model in the store, with its review queue and console."""
+    settings = settings_from(
+        store=store,
+        state=state,
+        redis=redis,
+        items=items,
+        host=host,
+        port=port,
+        workers=workers,
+        device=device,
+        audit_rate=audit_rate,
+    )
+    from demur_service.processes import supervisor
+
+    async def announce(started: "Started") -> None:
+        print_models(started)
+        if started.new_admin_token:
+            print_admin_token(started.new_admin_token)
+            console.print(f"Sign in: {sign_in_link(started.url, started.new_admin_token)}")
+        console.print(f"Ready at {started.url} (workers: {started.workers}). Ctrl-C stops it.")
+
+    supervisor.serve(settings, announce)
+
+
+@app.command()
+def recover_token(state: StateOption = None, redis: RedisOption = None) -> None:
+    """Make a new admin token when none is at hand, whether or not the service is running."""
+    import asyncio
+
+    from demur_service.processes.recovery import direct_access
+    from demur_service.tokens import Tokens
+
+    async def create() -> str:
+        async with direct_access(settings_from(state=state, redis=redis)) as database:
+            return (await Tokens(database).create("recovered admin", "admin")).token
+
+    print_admin_token(asyncio.run(create()))
+
+
+def settings_from(**options: Any) -> "Settings":
+    from demur_service.settings import Settings
+
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        return Settings(**given)
+    except ValidationError as error:
+        faults = (f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())
+        raise SettingError("; ".join(faults)) from None
+
+
+def print_models(started: "Started") -> None:
+    for name, device in sorted(started.devices.items()):
+        state = started.models[name]
+        console.print(f"Serving {name} version {state.live} on {device.upper()}")
+        newest = max(state.versions, key=int)
+        if newest != state.live:
+            console.print(f"  Version {newest} is not live: demur models promote {name} {newest}")
+
+
+def print_admin_token(token: str) -> None:
+    console.print(f"Admin token, shown only now: {token}", style="bold")
+
+
+def sign_in_link(url: str, token: str) -> str:
+    # A browser sends a fragment to no server, so no log can hold it.
+    return f"{url}/console/#token={token}"

@@ -1,0 +1,1 @@
+"""The HTTP API: each module holds the routes of one resource."""

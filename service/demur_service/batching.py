@@ -1,0 +1,113 @@
+"""Batches that never wait: whatever has arrived is decided together, then stored, then answered."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from demur_service.deployments import Deployment
+from demur_service.inference import Inferred, infer
+from demur_service.recording import Recorder, StaleError, Stored
+from demur_service.records import Location
+from demur_service.submissions import Submission
+
+MAX_BATCH = 64
+# A slow model gains nothing from a large batch, and its first item would wait for the last.
+_BATCH_SECONDS = 0.05
+# Up to here, holding up the event loop costs less than a hand-over to a thread and back.
+_INLINE_SECONDS = 0.02
+_INLINE_BYTES = 256 * 1024
+
+
+class _Waiting(NamedTuple):
+    submission: Submission
+    deployment: Deployment
+    reply: asyncio.Future[Stored | Location]
+
+
+class Batcher:
+    """Decides for one model. One batch is inferred while the one before it is being stored."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._waiting: deque[_Waiting] = deque()
+        self._inferring: asyncio.Task[None] | None = None
+        self._storing: asyncio.Task[None] | None = None
+        self._seconds_an_item = _BATCH_SECONDS
+
+    def submit(
+        self, submission: Submission, deployment: Deployment
+    ) -> asyncio.Future[Stored | Location]:
+        reply = asyncio.get_running_loop().create_future()
+        self._waiting.append(_Waiting(submission, deployment, reply))
+        if self._inferring is None:
+            self._inferring = asyncio.create_task(self._drain())
+        return reply
+
+    async def _drain(self) -> None:
+        while self._waiting:
+            batch = self._take()
+            try:
+                inferred = await self._infer(batch)
+            except Exception as error:
+                _fail(batch, error)
+                continue
+            for index, unreadable in inferred.errors.items():
+                _fail([batch[index]], unreadable)
+            readable = [each for index, each in enumerate(batch) if index not in inferred.errors]
+            if self._storing:
+                await self._storing
+            self._storing = asyncio.create_task(self._store(readable, inferred))
+            await asyncio.sleep(0)
+        self._inferring = None
+
+    def _take(self) -> list[_Waiting]:
+        size = min(MAX_BATCH, int(_BATCH_SECONDS / self._seconds_an_item))
+        batch = [self._waiting.popleft()]
+        deployment = batch[0].deployment
+        while len(batch) < size and self._waiting and self._waiting[0].deployment is deployment:
+            batch.append(self._waiting.popleft())
+        return batch
+
+    async def _infer(self, batch: list[_Waiting]) -> Inferred:
+        items = [each.submission.item for each in batch]
+        is_light = (
+            self._seconds_an_item * len(items) < _INLINE_SECONDS
+            and sum(map(len, items)) < _INLINE_BYTES
+        )
+        started = time.perf_counter()
+        if is_light:
+            inferred = infer(batch[0].deployment, items)
+        else:
+            inferred = await asyncio.to_thread(infer, batch[0].deployment, items)
+        measured = (time.perf_counter() - started) / len(items)
+        self._seconds_an_item += (measured - self._seconds_an_item) / 2
+        return inferred
+
+    async def _store(self, batch: list[_Waiting], inferred: Inferred) -> None:
+        if inferred.decided is None:
+            return
+        submissions = [each.submission for each in batch]
+        try:
+            outcomes = await self._recorder.record(
+                batch[0].deployment, submissions, inferred.decided, inferred.shadows
+            )
+        except Exception as error:
+            _fail(batch, error)
+            # They would each wait out the same fault in turn.
+            if not isinstance(error, StaleError):
+                _fail(self._waiting, error)
+                self._waiting.clear()
+            return
+        for each, outcome in zip(batch, outcomes, strict=True):
+            if isinstance(outcome, Exception):
+                _fail([each], outcome)
+            elif not each.reply.done():
+                each.reply.set_result(outcome)
+
+
+def _fail(batch: Iterable[_Waiting], error: Exception) -> None:
+    for each in batch:
+        if not each.reply.done():
+            each.reply.set_exception(error)

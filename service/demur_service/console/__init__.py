@@ -1,0 +1,5 @@
+"""The pages for reviewers and operators."""
+
+from fastapi import APIRouter
+
+router = APIRouter()

@@ -1,0 +1,24 @@
+-- Erase the items of some cases, and return the files to delete. The records stay.
+-- include: answers
+-- include: queue
+-- include: readings
+
+local files = {}
+for _, place in ipairs(args.places) do
+  local case = load_case(place)
+  if case.state ~= 'closed' then
+    -- Nobody can review what is gone, and the caller must not wait for ever.
+    if not case.label then let_stand(case, CANNOT_TELL, 'The item was erased before its review.') end
+    close(case)
+  end
+  local file = call('HGET', case.key, 'file')
+  if file then
+    call('SREM', key('files'), file)
+    table.insert(files, file)
+  end
+  if call('HDEL', case.key, 'content') == 1 then call('HINCRBY', key('meta'), 'erased', 1) end
+  call('HDEL', case.key, 'file')
+  call('HSETNX', case.key, 'erased_at', now)
+  call('ZREM', model_key('kept'), place)
+end
+return files

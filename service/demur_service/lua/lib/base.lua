@@ -1,0 +1,31 @@
+-- What every script starts with. docs/storage.md lists the keys.
+
+local args = cjson.decode(ARGV[1])
+local call = redis.call
+
+-- Redis's clock, in milliseconds, so that replicas need not agree on the time.
+local clock = call('TIME')
+local now = clock[1] * 1000 + math.floor(clock[2] / 1000)
+
+local function key(...)
+  return table.concat({'demur', ...}, ':')
+end
+
+local function model_key(...)
+  return key('model', args.model, ...)
+end
+
+local function decode_or(json, fallback)
+  return json and cjson.decode(json) or fallback
+end
+
+-- The member of a sorted set with the least score, and that score.
+local function head(set)
+  local first = call('ZRANGE', set, 0, 0, 'WITHSCORES')
+  return first[1], tonumber(first[2])
+end
+
+-- Workers cache tokens and model settings, and store nothing under an old revision of them.
+local function revise()
+  call('HINCRBY', key('meta'), 'revision', 1)
+end

@@ -1,0 +1,103 @@
+-- Where a case stands: waiting in a lane, claimed, raised to an admin, or closed.
+--
+-- Untouched cases wait in the lanes 'deferred' and 'audit'. One that somebody has read or skipped
+-- waits in 'again', and in a personal lane of each reviewer who may still take it, so that a claim
+-- never has to search past the reviewer's own work.
+
+local function load_case(place)
+  local values = call('HMGET', model_key('case', place), 'kind', 'state', 'rank', 'caller',
+    'suggestion', 'readings', 'verdicts', 'skippers', 'holder', 'lease', 'claimed_at', 'label')
+  if not values[1] then return nil end
+  return {
+    place = place,
+    key = model_key('case', place),
+    kind = values[1],
+    state = values[2],
+    rank = tonumber(values[3]),
+    caller = values[4],
+    suggestion = tonumber(values[5]),
+    readings = tonumber(values[6]),
+    verdicts = decode_or(values[7], {}),
+    skippers = decode_or(values[8], {}),
+    holder = values[9],
+    lease = values[10],
+    claimed_at = tonumber(values[11]),
+    label = tonumber(values[12]),
+  }
+end
+
+local function readers_of(case)
+  local readers = {}
+  for _, verdict in ipairs(case.verdicts) do readers[verdict.reviewer] = true end
+  return readers
+end
+
+local function claimers()
+  return call('ZRANGE', model_key('claimers'), 0, -1)
+end
+
+local function holds(case, reviewer, lease)
+  return case.holder == reviewer and case.lease == lease
+    and tonumber(call('ZSCORE', model_key('leases'), case.place)) > now
+end
+
+local function move(case, state)
+  if case.state == 'claimed' then
+    call('ZREM', model_key('leases'), case.place)
+    call('HDEL', case.key, 'holder', 'lease', 'claimed_at')
+  elseif case.state == 'raised' then
+    call('ZREM', model_key('raised'), case.place)
+  elseif call('ZREM', model_key('lane', 'again'), case.place) == 1 then
+    for _, reviewer in ipairs(claimers()) do
+      call('ZREM', model_key('lane', 'again', reviewer), case.place)
+    end
+  else
+    call('ZREM', model_key('lane', case.kind), case.place)
+  end
+  case.state = state
+  call('HSET', case.key, 'state', state)
+end
+
+local function requeue(case)
+  move(case, 'waiting')
+  if #case.verdicts == 0 and next(case.skippers) == nil then
+    call('ZADD', model_key('lane', case.kind), case.rank, case.place)
+    return
+  end
+  -- An audit has no lane of its own here, so it goes first.
+  local rank = case.kind == 'audit' and math.min(case.rank, -2e15) or case.rank
+  call('ZADD', model_key('lane', 'again'), rank, case.place)
+  local readers = readers_of(case)
+  for _, reviewer in ipairs(claimers()) do
+    if not readers[reviewer] then
+      local own_rank = case.skippers[reviewer] and math.max(case.rank, now + 1) or rank
+      call('ZADD', model_key('lane', 'again', reviewer), own_rank, case.place)
+    end
+  end
+end
+
+local function raise(case, why)
+  move(case, 'raised')
+  call('HSET', case.key, 'raised_for', why)
+  call('ZADD', model_key('raised'), now, case.place)
+end
+
+local function close(case)
+  move(case, 'closed')
+  call('ZREM', model_key('open'), case.place)
+  call('ZADD', model_key('kept'), now, case.place)
+end
+
+local function set_back(case, why)
+  if call('HINCRBY', case.key, 'setbacks', 1) >= args.max_setbacks then
+    raise(case, why)
+  else
+    requeue(case)
+  end
+end
+
+local function expire_leases()
+  for _, place in ipairs(call('ZRANGEBYSCORE', model_key('leases'), '-inf', now, 'LIMIT', 0, 200)) do
+    set_back(load_case(place), 'expired')
+  end
+end

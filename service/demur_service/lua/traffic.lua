@@ -1,0 +1,3 @@
+-- include: traffic
+
+return last_hour(read_totals())

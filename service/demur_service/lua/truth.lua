@@ -1,0 +1,11 @@
+-- Take a label that came from outside. It outranks verdicts, and leaves an open case open.
+-- include: answers
+
+local last_truth
+for _, step in ipairs(decode_or(call('HGET', model_key('history'), args.place), {})) do
+  if step.source == 'truth' then last_truth = step.label end
+end
+if last_truth ~= args.label then
+  add_to_history({place = args.place, caller = args.caller, answer = args.answer},
+    {source = 'truth', label = args.label})
+end

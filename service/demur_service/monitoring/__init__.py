@@ -1,0 +1,1 @@
+"""Measuring the service: counters, accepted accuracy, alarms."""

@@ -1,0 +1,135 @@
+"""The one process that runs the models on a card, and a worker's handle on a model in it.
+
+Workers decode and send arrays. Whatever waits from all of them runs as one batch.
+"""
+
+import threading
+from collections.abc import Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from multiprocessing.connection import Client, Connection, Listener
+from pathlib import Path
+from queue import SimpleQueue
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from demur.bundle import Bundle
+from demur.classifier import Classifier
+from demur.errors import DemurError
+from demur.items import preprocessor_for
+from demur_service.errors import UnavailableError
+from demur_service.processes.orders import Orders, Ready
+
+
+class HostedModel:
+    """A `Runner`. Its connection stands for the model: the host unloads what nobody holds."""
+
+    def __init__(self, address: Path, bundle: Bundle) -> None:
+        self._address = str(address)
+        self._folder = bundle.folder
+        self._connection: Connection | None = None
+        self._talking = threading.Lock()
+        self.prepare = preprocessor_for(bundle.manifest.preprocessing, bundle.folder).prepare
+        self.device: str = self._ask(None)
+
+    def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+        logits: NDArray[Any] = self._ask(list(arrays))
+        return logits
+
+    def _ask(self, arrays: list[NDArray[Any]] | None) -> Any:
+        with self._talking:
+            try:
+                self._connection = self._connection or Client(self._address)
+                self._connection.send((self._folder, arrays))
+                reply = self._connection.recv()
+            except (OSError, EOFError) as error:
+                self._connection = None
+                raise UnavailableError("The process that runs the models is restarting.") from error
+        if isinstance(reply, DemurError):
+            raise reply
+        return reply
+
+
+class _Job(NamedTuple):
+    classifier: Classifier
+    arrays: list[NDArray[Any]]
+    logits: Future[NDArray[Any]]
+
+
+class _Host:
+    def __init__(self, orders: Orders) -> None:
+        self._orders = orders
+        self._loaded: WeakValueDictionary[Path, Classifier] = WeakValueDictionary()
+        self._loading = threading.Lock()
+        self._jobs: SimpleQueue[_Job] = SimpleQueue()
+
+    def accept(self, listener: Listener) -> None:
+        while True:
+            threading.Thread(target=self._talk, args=[listener.accept()], daemon=True).start()
+
+    def run_jobs(self) -> None:
+        while True:
+            jobs = [self._jobs.get()]
+            jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            for classifier in {job.classifier for job in jobs}:
+                _run([job for job in jobs if job.classifier is classifier])
+
+    def _talk(self, connection: Connection) -> None:
+        with connection, suppress(EOFError, OSError):
+            while True:
+                folder, arrays = connection.recv()
+                try:
+                    classifier = self._loaded.get(folder) or self._load(folder)
+                    reply = self._logits(classifier, arrays) if arrays else classifier.device
+                except DemurError as error:
+                    connection.send(error)
+                else:
+                    connection.send(reply)
+
+    def _logits(self, classifier: Classifier, arrays: list[NDArray[Any]]) -> NDArray[Any]:
+        job = _Job(classifier, arrays, Future())
+        self._jobs.put(job)
+        return job.logits.result()
+
+    def _load(self, folder: Path) -> Classifier:
+        with self._loading:
+            classifier = self._loaded.get(folder) or Classifier.of(
+                Bundle.open(folder),
+                device=self._orders.settings.device,
+                threads=self._orders.threads,
+            )
+            self._loaded[folder] = classifier
+            return classifier
+
+
+def _run(jobs: list[_Job]) -> None:
+    try:
+        logits = jobs[0].classifier.logits([array for job in jobs for array in job.arrays])
+    except DemurError as error:
+        if len(jobs) == 1:
+            jobs[0].logits.set_exception(error)
+        else:
+            for job in jobs:
+                _run([job])
+        return None
+    ends = np.cumsum([len(job.arrays) for job in jobs])
+    for job, part in zip(jobs, np.split(logits, ends[:-1]), strict=True):
+        job.logits.set_result(part)
+
+
+def host(orders: Orders) -> None:
+    assert orders.model_host
+    orders.model_host.unlink(missing_ok=True)
+    # Messages are pickled, which is safe only because the socket's folder is ours alone.
+    listener = Listener(str(orders.model_host), backlog=128)
+    models = _Host(orders)
+    threading.Thread(target=models.accept, args=[listener], daemon=True).start()
+    Ready().send()
+    models.run_jobs()
+
+
+if __name__ == "__main__":
+    host(Orders.receive())

@@ -1,0 +1,37 @@
+"""What the supervisor tells its Python children, and how they answer."""
+
+import logging
+import sys
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel
+
+from demur_service.settings import Settings
+
+
+class Orders(BaseModel):
+    settings: Settings
+    threads: int
+    socket: int | None = None
+    """A worker's listening descriptor."""
+    model_host: Path | None = None
+    """The socket of the process that runs the models, if the workers do not."""
+
+    @classmethod
+    def receive(cls) -> Self:
+        configure_logging()
+        return cls.model_validate_json(sys.stdin.buffer.read())
+
+
+class Ready(BaseModel):
+    devices: dict[str, str] = {}
+    """Where each model runs."""
+
+    def send(self) -> None:
+        print(self.model_dump_json(), flush=True)
+
+
+def configure_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("demur_service").setLevel(logging.INFO)

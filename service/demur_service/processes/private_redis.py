@@ -1,0 +1,60 @@
+"""The Redis that `demur serve` runs for itself when it is given none."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+from pathlib import Path
+from urllib.parse import quote
+
+from redis.asyncio import Redis
+from redis.exceptions import RedisError
+
+from demur_service.errors import StartupError
+from demur_service.processes.children import Child
+from demur_service.processes.programs import find_program
+from demur_service.processes.state_folder import StateFolder
+
+
+async def find_redis() -> Path:
+    return await find_program("redis-server", "redis-server >=7.2,<9")
+
+
+def socket_url(run: Path) -> str:
+    return f"unix://{quote(str(run / 'redis.sock'))}"
+
+
+@contextlib.asynccontextmanager
+async def private_redis(state: StateFolder, max_memory: int) -> AsyncIterator[str]:
+    """Run it, and give its URL once it has loaded its data."""
+    folder = state.path / "redis"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    options = {
+        "port": 0,
+        "unixsocket": state.run / "redis.sock",
+        "unixsocketperm": 600,
+        "dir": folder,
+        "logfile": folder / "redis.log",
+        "loglevel": "warning",
+        "save": "",
+        "appendonly": "yes",
+        "appendfsync": "always",
+        "maxmemory": max_memory,
+        "maxmemory-policy": "noeviction",
+    }
+    flags = [part for name, value in options.items() for part in (f"--{name}", str(value))]
+    child = Child("private Redis", [str(await find_redis()), *flags], descriptors=[state.lock])
+    url = socket_url(state.run)
+    async with child.running() as process:
+        while not await _answers(url):
+            if process.returncode is not None:
+                raise StartupError(f"Redis could not start. {options['logfile']} says why.")
+            await asyncio.sleep(0.02)
+        yield url
+
+
+async def _answers(url: str) -> bool:
+    with contextlib.suppress(RedisError, OSError):
+        async with Redis.from_url(url, protocol=2) as redis:
+            await redis.dbsize()
+            return True
+    return False

@@ -1,0 +1,42 @@
+"""Finding a program on PATH, or else fetching it once from conda-forge."""
+
+import fcntl
+import logging
+import os
+import shutil
+from pathlib import Path
+
+from demur_service.errors import StartupError
+
+log = logging.getLogger(__name__)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "demur")
+
+
+async def find_program(name: str, package: str) -> Path:
+    """`package` is a conda match spec."""
+    if on_path := shutil.which(name):
+        return Path(on_path)
+    prefix = cache_folder() / name
+    prefix.mkdir(parents=True, exist_ok=True)
+    complete = prefix / "complete"
+    with (prefix / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not complete.exists():
+            log.info("%s is not installed: fetching it once from conda-forge into %s", name, prefix)
+            await _fetch(name, package, prefix)
+            complete.touch()
+    return prefix / "bin" / name
+
+
+async def _fetch(name: str, package: str, prefix: Path) -> None:
+    import rattler
+
+    try:
+        system = rattler.VirtualPackage.detect()
+        records = await rattler.solve(["conda-forge"], [package], virtual_packages=system)
+        await rattler.install(records, prefix, show_progress=False)
+    except Exception as error:  # Its errors share no narrower base.
+        raise StartupError(f"Could not fetch {name}: {error}. Install it on PATH.") from error

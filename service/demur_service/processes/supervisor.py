@@ -1,0 +1,211 @@
+"""The process that `demur serve` is: it owns the state folder, the sockets and every child."""
+
+import asyncio
+import contextlib
+import itertools
+import os
+import signal
+import socket
+import sys
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from dataclasses import dataclass
+
+from redis.exceptions import RedisError
+
+from demur.errors import DeviceError
+from demur.runtime import cuda_usable as cuda_cards
+from demur.store import Store
+from demur_service.database import Database
+from demur_service.errors import StartupError
+from demur_service.housekeeping import Housekeeper
+from demur_service.processes.children import Child, report_of
+from demur_service.processes.orders import Orders, Ready, configure_logging
+from demur_service.processes.private_redis import private_redis
+from demur_service.processes.state_folder import StateFolder
+from demur_service.registry import ModelState
+from demur_service.service import Service
+from demur_service.settings import Settings, usable_cores
+
+
+@dataclass(frozen=True)
+class Started:
+    url: str
+    workers: int
+    models: dict[str, ModelState]
+    devices: dict[str, str]
+    """Where each model that could be loaded runs."""
+    new_admin_token: str | None
+
+
+def serve(settings: Settings, on_start: Callable[[Started], Awaitable[None]]) -> None:
+    """Serve until a signal says to stop, then finish the requests in flight."""
+    configure_logging()
+    asyncio.run(_serve_until_signal(settings, on_start))
+
+
+async def _serve_until_signal(
+    settings: Settings, on_start: Callable[[Started], Awaitable[None]]
+) -> None:
+    async def run() -> None:
+        async with running(settings) as started:
+            await on_start(started)
+            await asyncio.Event().wait()
+
+    task = asyncio.create_task(run())
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        # Only the first signal counts: a second would cut the orderly stop short.
+        asyncio.get_running_loop().add_signal_handler(
+            number, lambda: task.cancelling() or task.cancel()
+        )
+    with contextlib.suppress(asyncio.CancelledError):
+        await task
+
+
+@contextlib.asynccontextmanager
+async def running(settings: Settings) -> AsyncIterator[Started]:
+    if not Store(settings.store).names():
+        raise StartupError(
+            f"There is no model in {settings.store}. Make one with `demur train` or "
+            "`demur import`, pass --store, or try `demur demo`."
+        )
+    workers = settings.workers or usable_cores()
+    async with contextlib.AsyncExitStack() as stack:
+        state = stack.enter_context(StateFolder.owned(settings.state))
+        sockets = stack.enter_context(_bound(settings.host, settings.port, workers))
+        if settings.redis is None:
+            url = await stack.enter_async_context(private_redis(state, settings.redis_memory))
+            settings = settings.model_copy(update={"redis": url})
+        service = Service(settings, await stack.enter_async_context(connected(settings)))
+        housekeeper = Housekeeper(service)
+        await housekeeper.find_bundles()
+
+        ready = await stack.enter_async_context(_workers(settings, state, sockets))
+        if not ready.devices:
+            raise StartupError("No model could be loaded. The log above says why.")
+        stack.callback(asyncio.create_task(housekeeper.run()).cancel)
+        yield Started(
+            url=_url(settings.host, sockets[0].getsockname()[1]),
+            workers=workers,
+            models=service.registry.models,
+            devices=ready.devices,
+            # Made last, so that a failed start cannot lose the only sight of it.
+            new_admin_token=await service.tokens.ensure_admin(settings.admin_token),
+        )
+
+
+@contextlib.asynccontextmanager
+async def connected(settings: Settings) -> AsyncIterator[Database]:
+    assert settings.redis
+    try:
+        database = await Database.open(settings.redis)
+    except (RedisError, ValueError) as error:
+        raise StartupError(f"Redis cannot be used: {error}") from error
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+@contextlib.asynccontextmanager
+async def _workers(
+    settings: Settings, state: StateFolder, sockets: list[socket.socket]
+) -> AsyncIterator[Ready]:
+    """Run a worker on each socket, and before them a model host for each card."""
+    counters = state.run / "counters"
+    counters.mkdir()
+    environment = {
+        **os.environ,
+        "PROMETHEUS_MULTIPROC_DIR": str(counters),
+        # Each worker has its share of the cores, and libraries must not each take them all.
+        "OPENBLAS_NUM_THREADS": "1",
+        "TOKENIZERS_PARALLELISM": "false",
+    }
+
+    def child(module: str, orders: Orders, **more: str) -> Child:
+        return Child(
+            name=module.replace("_", " "),
+            command=[sys.executable, "-P", "-m", f"{__package__}.{module}"],
+            orders=orders.model_dump_json().encode(),
+            environment={**environment, **more},
+            descriptors=[] if orders.socket is None else [orders.socket],
+        )
+
+    hosts = {state.run / f"models{at}.sock": card for at, card in enumerate(_cards(settings))}
+    host_children = [
+        child(
+            "model_host",
+            Orders(settings=settings, threads=usable_cores(), model_host=address),
+            CUDA_VISIBLE_DEVICES=card,
+        )
+        for address, card in hosts.items()
+    ]
+    threads = max(usable_cores() // len(sockets), 1)
+    worker_children = [
+        child(
+            "worker",
+            Orders(settings=settings, threads=threads, socket=bound.fileno(), model_host=address),
+        )
+        for bound, address in zip(sockets, itertools.cycle([*hosts] or [None]))
+    ]
+    async with _all_running(host_children), _all_running(worker_children) as reports:
+        try:
+            yield reports[0]
+        finally:
+            for bound in sockets:  # Or new connections would queue for workers that have left.
+                bound.close()
+
+
+@contextlib.asynccontextmanager
+async def _all_running(children: list[Child]) -> AsyncIterator[list[Ready]]:
+    """Start them side by side, and stop them side by side."""
+    stacks = [contextlib.AsyncExitStack() for _ in children]
+    try:
+        processes = [
+            await stack.enter_async_context(child.running())
+            for stack, child in zip(stacks, children, strict=True)
+        ]
+        yield [Ready.model_validate_json(await report_of(process)) for process in processes]
+    finally:
+        await asyncio.gather(*(stack.aclose() for stack in stacks))
+
+
+def _cards(settings: Settings) -> list[str]:
+    """What each model host gets as CUDA_VISIBLE_DEVICES."""
+    count = 0 if settings.device == "cpu" else cuda_cards()
+    if settings.device == "cuda" and not count:
+        raise DeviceError("CUDA is not usable here. To run on the CPU, pass --device cpu.")
+    if not count:
+        return [""] if settings.model_process else []
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return visible.split(",")[:count] if visible else [str(card) for card in range(count)]
+
+
+@contextlib.contextmanager
+def _bound(host: str, port: int, count: int) -> Iterator[list[socket.socket]]:
+    """A socket for each worker. Linux spreads connections evenly only over separate sockets."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    with contextlib.ExitStack() as stack:
+
+        def bind(address: tuple[str, int], *options: int) -> socket.socket:
+            bound = stack.enter_context(socket.socket(family))
+            for option in (socket.SO_REUSEADDR, *options):
+                bound.setsockopt(socket.SOL_SOCKET, option, 1)
+            bound.bind(address)
+            return bound
+
+        try:
+            # Without SO_REUSEPORT first, or we would quietly share the port with another Demur.
+            first = bind((host, port))
+        except OSError as error:
+            raise StartupError(f"Cannot listen on {host}:{port}: {error.strerror}.") from error
+        if sys.platform == "linux":
+            address = (host, first.getsockname()[1])
+            first.close()
+            yield [bind(address, socket.SO_REUSEPORT) for _ in range(count)]
+        else:
+            yield [first] * count
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -1,0 +1,76 @@
+"""An HTTP worker. It decodes items and, on a CPU, runs the models too."""
+
+import asyncio
+import gc
+import socket
+from collections.abc import Callable
+
+import uvicorn
+import uvloop
+
+from demur.bundle import Bundle
+from demur.classifier import Classifier
+from demur_service.api.app import create_app
+from demur_service.database import Database
+from demur_service.deployments import Runner
+from demur_service.periodic import every
+from demur_service.predicting import Predictor
+from demur_service.processes.children import STOP_SECONDS
+from demur_service.processes.model_host import HostedModel
+from demur_service.processes.orders import Orders, Ready
+from demur_service.service import Service
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service, ready: Ready) -> None:
+        super().__init__(config)
+        self._service = service
+        self._ready = ready
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        # What is loaded by now lives for ever, and collecting over it causes long pauses.
+        gc.freeze()
+        self._ready.send()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.decisions.end_waits()
+        await super().shutdown(sockets)
+
+
+def _loader(orders: Orders) -> Callable[[Bundle], Runner]:
+    def load(bundle: Bundle) -> Runner:
+        if orders.model_host:
+            return HostedModel(orders.model_host, bundle)
+        return Classifier.of(bundle, device="cpu", threads=orders.threads)
+
+    return load
+
+
+async def work(orders: Orders) -> None:
+    assert orders.settings.redis
+    service = Service(orders.settings, await Database.open(orders.settings.redis))
+    predictor = Predictor(service, _loader(orders))
+    served = await predictor.keep_up()
+    config = uvicorn.Config(
+        create_app(service, predictor),
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        interface="asgi3",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        # Longer than common clients and proxies keep theirs, so none reuses one as it closes.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=STOP_SECONDS - 5,
+    )
+    ready = Ready(devices={name: each.live.runner.device for name, each in served.items()})
+    background = asyncio.gather(every(1, predictor.keep_up), service.decisions.listen())
+    await _Server(config, service, ready).serve([socket.socket(fileno=orders.socket)])
+    background.cancel()
+
+
+if __name__ == "__main__":
+    uvloop.run(work(Orders.receive()))

@@ -1,0 +1,198 @@
+"""Storing a batch of decisions, and opening its cases, in one write."""
+
+import hashlib
+import random
+import time
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from demur.audits import AuditPolicy, Traffic, doubt
+from demur.deciding import Decided
+from demur_service.database import Database, Script, model_key
+from demur_service.deployments import Deployment
+from demur_service.errors import InvalidRequestError, UnavailableError
+from demur_service.ids import Ids
+from demur_service.item_files import LARGEST_IN_REDIS, ItemFiles
+from demur_service.monitoring.counters import count_decisions
+from demur_service.records import Batch, Location, Row, ShadowRow, pack
+from demur_service.registry import lost_state
+from demur_service.submissions import Submission
+
+IDEMPOTENCY_SECONDS = 24 * 3600
+RECHECK_SHARE = 0.1
+
+_RECORD = Script("record")
+_TRAFFIC = Script("traffic")
+_TRAFFIC_KEEPS_SECONDS = 1.0
+
+
+class StaleError(Exception):
+    """A token or a model's settings changed after this item was taken in. Nothing was stored."""
+
+
+class Stored(NamedTuple):
+    id: str
+    batch: Batch
+    row: Row
+
+
+Outcome = Stored | Location | Exception
+"""A new decision, the earlier one that a retry repeats, or why there is none."""
+
+
+class Recorder:
+    """Records for one model."""
+
+    def __init__(
+        self, model: str, database: Database, ids: Ids, files: ItemFiles, policy: AuditPolicy
+    ) -> None:
+        self._model = model
+        self._database = database
+        self._ids = ids
+        self._files = files
+        self._policy = policy
+        self._rng = np.random.default_rng()
+        self._traffic = Traffic()
+        self._traffic_until = 0.0
+
+    async def record(
+        self,
+        deployment: Deployment,
+        submissions: Sequence[Submission],
+        decided: Decided,
+        shadows: Sequence[ShadowRow | None] | None,
+    ) -> Sequence[Outcome]:
+        if time.monotonic() > self._traffic_until:
+            self._note_traffic(await self._database.run(_TRAFFIC, model=self._model))
+        draw = self._policy.draw(decided.confidence, decided.accepted, self._traffic, self._rng)
+        rows = list(
+            map(
+                Row,
+                [submission.caller for submission in submissions],
+                decided.predicted.tolist(),
+                decided.confidence.tolist(),
+                decided.score.tolist(),
+                decided.reasons,
+                draw.probability.tolist(),
+                draw.audited.tolist(),
+                draw.set_aside.tolist(),
+                shadows or repeat(None),
+                [submission.reference for submission in submissions],
+                [submission.metadata for submission in submissions],
+            )
+        )
+        live, shadow = deployment.live, deployment.shadow
+        batch = Batch(live.bundle.version, live.variant, live.point_id, rows, draw.share)
+        if shadow:
+            batch.shadow_version = shadow.bundle.version
+            batch.shadow_operating_point = shadow.point_id
+        return await self._store(deployment, submissions, batch)
+
+    async def _store(
+        self, deployment: Deployment, submissions: Sequence[Submission], batch: Batch
+    ) -> Sequence[Outcome]:
+        rows = batch.rows
+        contents = {at: submissions[at].content for at, row in enumerate(rows) if row.is_case}
+        large = {at: content for at, content in contents.items() if len(content) > LARGEST_IN_REDIS}
+        files = dict(zip(large, await self._files.write([*large.values()]), strict=True))
+        cases, blobs = [], []
+        for at, content in contents.items():
+            cases.append(_case(deployment, at, rows[at], submissions[at], filed=at in files))
+            blobs += [pack(batch.only(rows[at])), files[at].encode() if at in files else content]
+        confidences = [row.confidence for row in rows if row.reason is None]
+        accepted, deferred = len(confidences), len(rows) - len(confidences)
+
+        outcome, *details = await self._database.run(
+            _RECORD,
+            pack(batch),
+            *blobs,
+            model=self._model,
+            installation=self._database.installation,
+            revision=deployment.revision,
+            max_open_cases=deployment.state.review.max_open_cases,
+            cases=cases,
+            idempotency=[
+                {"row": at, "key": self._idempotency_key(each), "digest": each.digest}
+                for at, each in enumerate(submissions)
+                if each.idempotency_key
+            ],
+            idempotency_seconds=IDEMPOTENCY_SECONDS,
+            counts={
+                "accepted": accepted,
+                "deferred": deferred,
+                "audits": len(cases) - deferred,
+                "doubt": float(doubt(np.array(confidences)).sum()),
+            },
+        )
+        if outcome == b"stored":
+            entry, traffic = details
+            self._note_traffic(traffic)
+            count_decisions(self._model, batch.version, accepted, deferred)
+            ids = self._ids.of_rows(self._model, entry.decode(), range(len(rows)))
+            return list(map(Stored, ids, repeat(batch), rows))
+
+        await self._files.delete(files.values())
+        if outcome == b"repeats":
+            return await self._store_new(deployment, submissions, batch, repeats=set(details[0]))
+        if outcome == b"full":
+            raise UnavailableError("The review queue is full. Reviewers have to clear it first.")
+        raise StaleError if outcome == b"stale" else lost_state()
+
+    async def _store_new(
+        self,
+        deployment: Deployment,
+        submissions: Sequence[Submission],
+        batch: Batch,
+        repeats: set[int],
+    ) -> Sequence[Outcome]:
+        """Store the rows that are no retries, and find the decisions that the others repeat."""
+        new = [at for at in range(len(submissions)) if at not in repeats]
+        outcomes: dict[int, Outcome] = {}
+        if new:
+            kept = [submissions[at] for at in new], batch.only(*(batch.rows[at] for at in new))
+            outcomes.update(zip(new, await self._store(deployment, *kept), strict=True))
+        keys = [self._idempotency_key(submissions[at]) for at in repeats]
+        for at, earlier in zip(repeats, await self._database.redis.mget(keys), strict=True):
+            outcomes[at] = self._repeated(submissions[at], earlier)
+        return [outcomes[at] for at in range(len(submissions))]
+
+    def _repeated(self, submission: Submission, earlier: bytes | None) -> Outcome:
+        if earlier is None:  # The key expired this very moment.
+            return StaleError()
+        place, digest = earlier.decode().split()
+        if digest != submission.digest:
+            return InvalidRequestError("This Idempotency-Key was used for a different request.")
+        return Location(self._model, place)
+
+    def _idempotency_key(self, submission: Submission) -> str:
+        given = hashlib.sha256(f"{submission.caller} {submission.idempotency_key}".encode())
+        return model_key(self._model, "idempotency", given.hexdigest()[:32])
+
+    def _note_traffic(self, reply: list[Any]) -> None:
+        accepted, audits, audits_ever, total_doubt = reply
+        mean_doubt = float(total_doubt) / accepted if accepted else 0.0
+        self._traffic = Traffic(accepted, audits, audits_ever, mean_doubt)
+        self._traffic_until = time.monotonic() + _TRAFFIC_KEEPS_SECONDS
+
+
+def _case(
+    deployment: Deployment, at: int, row: Row, submission: Submission, *, filed: bool
+) -> dict[str, object]:
+    review = deployment.state.review
+    if row.audited:
+        readings = 2 if random.random() < RECHECK_SHARE else 1
+    else:
+        suggested = deployment.live.bundle.classes[row.suggestion]
+        readings = review.class_readings.get(suggested, review.readings)
+    return {
+        "row": at,
+        "kind": "audit" if row.audited else "deferred",
+        "caller": row.caller,
+        "suggestion": row.suggestion,
+        "priority": submission.priority,
+        "readings": readings,
+        "filed": filed,
+    }

@@ -1,0 +1,32 @@
+"""The parts of the service, put together once for each process."""
+
+from demur.store import Store
+from demur_service.cases import Cases
+from demur_service.control import Control
+from demur_service.database import Database
+from demur_service.decisions import Decisions
+from demur_service.ids import Ids
+from demur_service.item_files import ItemFiles
+from demur_service.ledger import Ledger
+from demur_service.queues import Queues
+from demur_service.registry import Registry
+from demur_service.settings import Settings
+from demur_service.tokens import Tokens
+from demur_service.webhooks import Webhooks
+
+
+class Service:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self.settings = settings
+        self.database = database
+        self.store = Store(settings.store)
+        self.ids = Ids(database.id_key)
+        self.files = ItemFiles(settings.items_url, database.installation)
+        self.tokens = Tokens(database)
+        self.registry = Registry(database)
+        self.control = Control(database, self.registry, self.store)
+        self.ledger = Ledger(database)
+        self.decisions = Decisions(database, self.registry, self.ledger, self.ids)
+        self.cases = Cases(database, self.registry, self.ids, self.files)
+        self.queues = Queues(database, self.ledger, self.tokens, self.ids)
+        self.webhooks = Webhooks(database, self.decisions, self.ids)

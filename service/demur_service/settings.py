@@ -1,0 +1,50 @@
+"""How one replica is set up. Each field is also a DEMUR_* variable."""
+
+import os
+from pathlib import Path
+
+from pydantic import ByteSize, Field
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from demur.audits import AuditPolicy
+from demur.runtime import Device
+from demur.store import DEFAULT_STORE
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DEMUR_", env_ignore_empty=True, frozen=True)
+
+    store: Path = DEFAULT_STORE
+    state: Path = Path("demur_state")
+    redis: str | None = Field(None, repr=False)
+    items: str | None = Field(None, repr=False)
+    admin_token: str | None = Field(None, repr=False)
+
+    host: str = "127.0.0.1"
+    port: int = Field(8000, ge=0, le=65535)
+    workers: int | None = Field(None, ge=1)
+    device: Device = "auto"
+    # One process runs the models for all workers. On a GPU that is always so.
+    model_process: bool = False
+
+    audit_rate: float | None = Field(None, ge=0, le=1)
+    audits_per_hour: int = Field(60, ge=1)
+    max_body: ByteSize = ByteSize(64 * 2**20)
+    redis_memory: ByteSize = ByteSize(4 * 2**30)
+    webhook_attempts: int = Field(84, ge=1)  # With the back-off, three days.
+
+    @property
+    def audit_policy(self) -> AuditPolicy:
+        if self.audit_rate is None:
+            return AuditPolicy(per_hour=self.audits_per_hour)
+        return AuditPolicy(share=self.audit_rate, per_hour=None)
+
+    @property
+    def items_url(self) -> str:
+        return self.items or str(self.state.resolve() / "items")
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1

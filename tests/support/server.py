@@ -1,0 +1,187 @@
+"""Real `demur serve` and redis-server processes, and HTTP clients for each role."""
+
+import asyncio
+import contextlib
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import psutil
+import redis
+
+from demur_service.processes.private_redis import find_redis
+
+ADMIN_TOKEN = "admin-token-for-tests"
+
+
+def eventually(look, seconds=30):
+    """The first true thing that `look` returns."""
+    deadline = time.monotonic() + seconds
+    while not (seen := look()):
+        assert time.monotonic() < deadline, "it never came true"
+        time.sleep(0.03)
+    return seen
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+class Api(httpx.Client):
+    """One token's view of the service. `identity` is that token's record."""
+
+    def __init__(self, url, token, identity=None):
+        # Plain HTTP needs no certificates, and loading them takes longer than most tests.
+        headers = {"authorization": f"Bearer {token}"}
+        super().__init__(base_url=url, headers=headers, timeout=60, verify=False, trust_env=False)
+        self.token, self.identity = token, identity
+
+    def call(self, method, path, json=None, **more):
+        response = self.request(method, f"/v1{path}", json=json, **more)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def predict(self, model, item, **more):
+        """`item` is an image file's bytes, a text or a row."""
+        if isinstance(item, bytes):
+            return self.call("POST", f"/models/{model}/predict", content=item, **more)
+        body = {"text" if isinstance(item, str) else "values": item}
+        return self.call("POST", f"/models/{model}/predict", body, **more)
+
+    def decision(self, decision, wait=0):
+        return self.call("GET", f"/decisions/{decision['id']}", params={"wait": wait})
+
+    def claim(self, model):
+        return self.call("POST", f"/models/{model}/cases/claim")
+
+    def act(self, case, action, **body):
+        """The response to a verdict, a skip, a renewal or a release."""
+        return self.post(f"/v1/cases/{case['id']}/{action}", json={"lease": case["lease"], **body})
+
+    def review(self, model, label, **body):
+        """Claim the next case and answer it."""
+        case = self.claim(model)
+        assert case, "no case waits"
+        response = self.act(case, "verdict", label=label, **body)
+        assert response.is_success, response.text
+        return case
+
+
+class Server:
+    """`demur serve` on `folder`/store and `folder`/state. Keywords become DEMUR_* variables."""
+
+    def __init__(self, folder, *flags, python=sys.executable, **settings):
+        self.folder = Path(folder)
+        self.log = self.folder / "serve.log"
+        self._command = [python, "-m", "demur_cli", "serve", *flags]
+        self.settings = {
+            "store": self.folder / "store",
+            "state": self.folder / "state",
+            "port": 0,
+            "workers": 1,
+            "audit_rate": 0,
+            "admin_token": ADMIN_TOKEN,
+            **settings,
+        }
+        self.store = Path(self.settings["store"])
+        self._clients = contextlib.ExitStack()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self._clients.close()
+        self.stop()
+
+    def launch(self):
+        self.folder.mkdir(parents=True, exist_ok=True)
+        variables = {
+            f"DEMUR_{k.upper()}": str(v) for k, v in self.settings.items() if v is not None
+        }
+        with self.log.open("w") as log:
+            self.process = subprocess.Popen(
+                self._command, env=os.environ | variables, stdout=log, stderr=log, cwd=self.folder
+            )
+        return self.process
+
+    def start(self):
+        """Start, or start again on the same port, and wait until it is ready."""
+        self.launch()
+
+        def address():
+            assert self.process.poll() is None, self.log.read_text()
+            return re.search(r"Ready at (\S+:(\d+))", self.log.read_text())
+
+        self.url, self.settings["port"] = eventually(address, 120).groups()
+        self.admin = self.client(ADMIN_TOKEN)
+        return self
+
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
+        return self.process.wait(60)
+
+    def client(self, token, identity=None):
+        return self._clients.enter_context(Api(self.url, token, identity))
+
+    def user(self, role, name=None):
+        """A client with a new token."""
+        issued = self.admin.call("POST", "/tokens", {"name": name or role, "role": role})
+        return self.client(issued["token"], issued)
+
+    def await_model(self, name, version="1"):
+        """Wait until a bundle that was just published to the store has been found."""
+        path = f"/v1/models/{name}/operating-point?version={version}"
+        eventually(lambda: self.admin.get(path).is_success)
+
+    def configure(self, model, **review_settings):
+        return self.admin.call("PATCH", f"/models/{model}/review-settings", review_settings)
+
+    def children(self, named=""):
+        """Its processes whose command holds `named`: "redis", "worker" or "model_host"."""
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with contextlib.suppress(psutil.Error):
+                if named in " ".join([child.name(), *child.cmdline()[1:]]):
+                    found.append(child)
+        return found
+
+
+class RedisServer:
+    """A Redis of the test's own, durable unless `options` say otherwise."""
+
+    def __init__(self, folder, **options):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        self.port = free_port()
+        self.url = f"redis://127.0.0.1:{self.port}"
+        self._options = {"bind": "127.0.0.1", "port": self.port, "dir": folder, "save": ""}
+        self._options |= {"appendonly": "yes", "appendfsync": "always", **options}
+        self.client = redis.Redis(port=self.port, password=options.get("requirepass"), retry=None)
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        flags = [f for k, v in self._options.items() for f in (f"--{k.replace('_', '-')}", str(v))]
+        program = asyncio.run(find_redis())
+        self.process = subprocess.Popen([program, *flags], stdout=subprocess.DEVNULL)
+        eventually(self._answers)
+        return self
+
+    def stop(self):
+        self.client.close()
+        self.process.kill()
+        self.process.wait()
+
+    def _answers(self):
+        with contextlib.suppress(redis.RedisError):
+            return self.client.dbsize() >= 0
