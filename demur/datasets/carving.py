@@ -34,7 +34,7 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
         val &= ~np.isin(listing.groups, listing.groups[train])
         test &= ~np.isin(listing.groups, listing.groups[train | val])
         if strays := np.sum(given & ~val & ~test):
-            notes.append(f"Left out {strays:,} items whose group is in an earlier split too.")
+            notes.append(f"Items left out, as their group is in an earlier split too: {strays:,}.")
 
     # A picture that occurs twice is a copy. Texts and rows also repeat by nature, which does
     # harm only where a model could have learnt them.
@@ -53,21 +53,21 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
 
     if training:
         if not test.any():
-            test = take(train, min(np.sum(train | val) // 10, HELD_OUT_CEILING))
+            test = take(train, min(int(np.sum(train | val)) // 10, HELD_OUT_CEILING))
         usable = int(np.sum(val & ~copied))
         certifying_size, tuning_size = _sizes(int(train.sum()), usable)
-        certifying = take(val, certifying_size) if usable > certifying_size else take(val, usable)
-        certifying |= take(train, certifying_size - np.sum(certifying & ~copied))
+        certifying = take(val, min(certifying_size, usable))
+        certifying |= take(train, certifying_size - int(np.sum(certifying & ~copied)))
         tuning = val & ~copied
-        tuning |= take(train, tuning_size - tuning.sum())
+        tuning |= take(train, tuning_size - int(tuning.sum()))
     else:
         certifying = take(val, _certifying_share(int(np.sum(val & ~copied))))
         tuning = val & ~copied
 
     if copies := np.sum((val | certifying) & copied & ~tuning):
-        notes.append(f"Kept {copies:,} exact duplicates out of certification.")
+        notes.append(f"Exact duplicates kept out of certification: {copies:,}.")
     if seen := np.sum(test & np.isin(digests, digests[train])):
-        notes.append(f"{seen:,} test items are in train too, which flatters the test figures.")
+        notes.append(f"Test items that are in train too, and flatter the test figures: {seen:,}.")
     certifying &= ~copied
     if not (tuning.any() and certifying.any()):
         raise DataError(

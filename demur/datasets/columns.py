@@ -86,7 +86,11 @@ def table_items(
             raise ItemError(f"The column {name!r} is empty.")
         return read_file(table.path.parent / cell.strip().replace("\\", "/"))
 
-    return Rows(len(table), image, table.locate)
+    def locate(index: int) -> str:
+        path = cells[index].as_py()
+        return table.locate(index) + (f" ({path!r})" if isinstance(path, str) else "")
+
+    return Rows(len(table), image, locate)
 
 
 def expected_names(options: DataOptions, more: Sequence[str] = ()) -> list[str]:

@@ -42,7 +42,7 @@ def inspect(listing: Listing) -> Inspection:
             return rows.prepare(item).array.tobytes()
         picture = read_picture(item, at_least=_CHECKED_SIZE).image
         shapes[index] = picture.height, picture.width, len(picture.mode)
-        return shapes[index].tobytes() + picture.tobytes()
+        return repr(picture.size).encode() + picture.tobytes()
 
     def check(index: int) -> str | None:
         try:

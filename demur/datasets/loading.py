@@ -146,10 +146,9 @@ def make_splits(listing: Listing, *, seed: int, training: bool) -> Dataset:
 def _tables_at(path: Path) -> dict[Path, Part]:
     if not path.is_dir():
         return {path: Part.UNSPLIT}
+    tables = [file for file in sorted(path.iterdir()) if file.suffix.lower() in _TABLE_SUFFIXES]
     return {
-        file: PART_NAMES[file.stem.lower()]
-        for file in sorted(path.iterdir())
-        if file.stem.lower() in PART_NAMES and file.suffix.lower() in _TABLE_SUFFIXES
+        file: part for part in Part for file in tables if PART_NAMES.get(file.stem.lower()) == part
     }
 
 

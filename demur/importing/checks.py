@@ -11,7 +11,7 @@ from demur.classifier import Classifier
 from demur.errors import ModelError, SettingError
 from demur.importing.settings import ImportSettings
 from demur.items import Kind
-from demur.outputs import are_probabilities
+from demur.outputs.scores import are_probabilities
 from demur.wording import percent
 
 _CAUSES: dict[Kind, tuple[str, ...]] = {
@@ -47,7 +47,7 @@ def gives_probabilities(scores: Logits, settings: ImportSettings) -> bool:
     if not len(scores):
         raise ModelError("The model gives NaN for every item.")
     # Forests stray outside by a rounding error.
-    in_range = bool(((scores > -1e-5) & (scores < 1 + 1e-5)).all())
+    in_range = bool(((scores > -1e-3) & (scores < 1 + 1e-3)).all())
     if settings.output_kind == "probabilities" and not in_range:
         raise SettingError(
             f"The model's scores run from {scores.min():g} to {scores.max():g}, so they are not "

@@ -20,14 +20,11 @@ _ROWS_A_BATCH = 20_000
 # The header is looked for among this many rows.
 _TITLE_ROWS = 50
 
-# DuckDB finds the delimiter, and each of these settings is misled by another kind of untidy file.
-# The rows are read with `csv`: DuckDB's reader takes all rows before a ragged one for a title,
-# and drops them in silence.
-_SNIFFER_SETTINGS = (
-    "null_padding = true, ignore_errors = true, strict_mode = false",
-    "ignore_errors = true, strict_mode = false",
-    "strict_mode = false",
-)
+# Lenient, so that a title or a ragged row does not stop it. The rows are then read with `csv`:
+# DuckDB's reader takes all the rows before a ragged one for a title, and drops them in silence.
+_SNIFF = """SELECT Delimiter FROM sniff_csv(?, sample_size = 1000, header = false,
+    all_varchar = true, quote = '"', escape = '"', comment = '',
+    null_padding = true, ignore_errors = true, strict_mode = false)"""
 
 Row = tuple[int, list[str]]
 
@@ -85,40 +82,33 @@ def _read_csv(path: Path, expected: set[str]) -> Table:
 
 
 def _find_header(path: Path, expected: set[str]) -> tuple[str, Row]:
-    fullest: tuple[str, Row] | None = None
-    refusal = DataError(f"{path} is empty.")
-    for delimiter in _delimiters(path):
-        top: list[Row] = []
-        try:
-            with closing(_rows(path, delimiter)) as rows:
-                for row in itertools.islice(rows, _TITLE_ROWS):
-                    if expected.intersection(map(column_key, row[1])):
-                        return delimiter, row
-                    top.append(row)
-        except DataError as error:
-            refusal = error
-            continue
-        if top and not fullest:
-            fullest = delimiter, max(top, key=lambda row: _last_filled(row[1]))
-    if fullest is None:
-        raise refusal
-    return fullest
-
-
-def _last_filled(cells: list[str]) -> int:
-    return max(position for position, cell in enumerate(cells) if cell.strip())
-
-
-def _delimiters(path: Path) -> Iterator[str]:
+    """The delimiter and the header. A row of known names overrules the sniffer's delimiter."""
     import duckdb
 
-    with duckdb.connect() as database:
-        for settings in _SNIFFER_SETTINGS:
-            query = f"""SELECT Delimiter FROM sniff_csv(?, {settings}, sample_size = 1000,
-                header = false, all_varchar = true, quote = '"', escape = '"', comment = '')"""
-            with suppress(duckdb.Error):  # Reading the rows gives the better message.
-                yield database.execute(query, [glob.escape(str(path.resolve()))]).fetchall()[0][0]
-    yield ","
+    sniffed = ","
+    with duckdb.connect() as database, suppress(duckdb.Error):  # `csv` names the faulty row.
+        [(sniffed,)] = database.execute(_SNIFF, [glob.escape(str(path.resolve()))]).fetchall()
+    known: list[tuple[str, Row]] = []
+    for delimiter in dict.fromkeys((sniffed, ",", ";", "\t")):
+        with suppress(DataError):
+            for number, cells in _top_rows(path, delimiter):
+                if expected.intersection(map(column_key, cells)):
+                    known.append((delimiter, (number, cells)))
+    if known:
+        # A lone "Labels" is a title, if a row of several names follows.
+        return min(known, key=lambda found: (_width(found[1]) == 1, found[1][0]))
+    if top := list(_top_rows(path, sniffed)):
+        return sniffed, max(top, key=_width)
+    raise DataError(f"{path} is empty.")
+
+
+def _top_rows(path: Path, delimiter: str) -> Iterator[Row]:
+    with closing(_rows(path, delimiter)) as rows:
+        yield from itertools.islice(rows, _TITLE_ROWS)
+
+
+def _width(row: Row) -> int:
+    return max(position for position, cell in enumerate(row[1], start=1) if cell.strip())
 
 
 def _rows(path: Path, delimiter: str) -> Generator[Row, None, None]:

@@ -8,6 +8,7 @@ from pathlib import Path
 from torch import Tensor, nn
 
 from demur.datasets import DataOptions
+from demur.errors import SettingError
 from demur.importing import ImportSettings, import_model
 from demur.items.base import SOLE_INPUT
 from demur.items.texts import TEXT_INPUTS
@@ -33,6 +34,8 @@ def bundle_module(
     `example` is one batch of its input: a tensor, or for a text model what its tokenizer returns.
     """
     feeds = {SOLE_INPUT: example} if isinstance(example, Tensor) else dict(example)
+    if not isinstance(example, Tensor) and not set(feeds) <= set(TEXT_INPUTS):
+        raise SettingError(f"An example is a tensor, or a mapping of {', '.join(TEXT_INPUTS)}.")
     with tempfile.TemporaryDirectory(prefix="demur-") as scratch:
         model_file = Path(scratch, "model.onnx")
         export_onnx(
@@ -60,7 +63,11 @@ class _Scores(nn.Module):
         self.module = module
         self._names = names
 
-    def forward(self, *tensors: Tensor) -> Tensor:
+    def forward(
+        self, first: Tensor, second: Tensor | None = None, third: Tensor | None = None
+    ) -> Tensor:
+        # Spelt out, as the exporter cannot free the axes of `*tensors`. A text has three at most.
+        tensors = (first, second, third)[: len(self._names)]
         if self._names == [SOLE_INPUT]:
             output = self.module(*tensors)
         else:
