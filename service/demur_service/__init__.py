@@ -1,1 +1,51 @@
 """The Demur service and its client."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from demur_service.client import Client as Client
+    from demur_service.client.connection import UnreachableError as UnreachableError
+    from demur_service.client.items import Tagged as Tagged
+    from demur_service.errors import ConflictError as ConflictError
+    from demur_service.errors import ForbiddenError as ForbiddenError
+    from demur_service.errors import GoneError as GoneError
+    from demur_service.errors import InvalidRequestError as InvalidRequestError
+    from demur_service.errors import NotFoundError as NotFoundError
+    from demur_service.errors import ServiceError as ServiceError
+    from demur_service.errors import TooLargeError as TooLargeError
+    from demur_service.errors import UnauthorizedError as UnauthorizedError
+    from demur_service.errors import UnavailableError as UnavailableError
+    from demur_service.schemas import Answer as Answer
+    from demur_service.schemas import Claim as Claim
+    from demur_service.schemas import Decision as Decision
+
+# Each name loads its module on first use, so that a worker never imports the client.
+_HOMES = {
+    "Answer": "schemas",
+    "Claim": "schemas",
+    "Client": "client",
+    "ConflictError": "errors",
+    "Decision": "schemas",
+    "ForbiddenError": "errors",
+    "GoneError": "errors",
+    "InvalidRequestError": "errors",
+    "NotFoundError": "errors",
+    "ServiceError": "errors",
+    "Tagged": "client.items",
+    "TooLargeError": "errors",
+    "UnauthorizedError": "errors",
+    "UnavailableError": "errors",
+    "UnreachableError": "client.connection",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'demur_service' has no attribute {name!r}")
+    return getattr(import_module(f"demur_service.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,14 @@
+"""The Python client. It imports no server and no onnxruntime."""
+
+from demur_service.client.administering import Administering
+from demur_service.client.calling import Calling
+from demur_service.client.reviewing import Reviewing
+
+
+class Client(Calling, Reviewing, Administering):
+    """A Demur service, as one token sees it. Threads may share a client.
+
+    >>> with Client("http://127.0.0.1:8000", token) as client:
+    ...     decision = client.predict("skin", "mole.jpg")
+    ...     label = client.wait(decision).label
+    """

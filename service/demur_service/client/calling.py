@@ -1,0 +1,177 @@
+"""What a caller does: send items, and learn their answers."""
+
+import secrets
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import Any
+from urllib.parse import quote
+
+from pydantic import BaseModel
+
+from demur_service.client.connection import Connection, Identified, error_for, id_of
+from demur_service.client.items import AnyItem, Tagged, fields_of, to_json
+from demur_service.errors import InvalidRequestError, ServiceError, TooLargeError, UnavailableError
+from demur_service.schemas import Decision, ItemKind, Model, Problem
+
+_LONG_POLL_SECONDS = 25.0  # Below the 30 or 60 s at which proxies cut a silent connection.
+_BATCH_BYTES = 4 * 2**20
+_JSON = {"content-type": "application/json"}
+
+
+class Failure(BaseModel):
+    error: Problem
+
+
+class Results(BaseModel):
+    results: list[Decision | Failure]
+
+
+class Calling(Connection):
+    def models(self) -> list[Model]:
+        return self._call(list[Model], "GET", "models")
+
+    def model(self, name: str) -> Model:
+        return self._call(Model, "GET", "models", name)
+
+    def item_kind(self, model: str) -> ItemKind:
+        """Asked once, since no version of another kind can go live."""
+        if model not in self._kinds:
+            found = self.model(model)
+            self._kinds[model] = next(
+                v.item_kind for v in found.versions if v.version == found.live
+            )
+        return self._kinds[model]
+
+    def predict(
+        self,
+        model: str,
+        item: AnyItem,
+        *,
+        reference: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        priority: int = 0,
+        idempotency_key: str | None = None,
+    ) -> Decision:
+        """The decision on one item. Its label is None if it was deferred.
+
+        Retries share one key, so they make one decision. Give your own `idempotency_key` to
+        extend that to a rerun of your program.
+        """
+        tagged = Tagged(item, reference=reference, metadata=metadata, priority=priority)
+        fields = fields_of(self.item_kind(model), tagged)
+        request = _body_of(fields)
+        request["headers"]["idempotency-key"] = _key(idempotency_key or secrets.token_urlsafe(16))
+        return self._call(Decision, "POST", "models", model, "predict", **request, repeatable=True)
+
+    def predict_many(
+        self, model: str, items: Iterable[AnyItem | Tagged], *, batch_size: int = 256
+    ) -> Iterator[Decision | ServiceError]:
+        """A decision, or the error of that item alone, for each item in order.
+
+        Items are read and sent a batch at a time, as the results are consumed.
+        """
+        if isinstance(items, str | bytes):
+            raise TypeError("predict_many takes many items. For one, call predict.")
+        kind, run = self.item_kind(model), secrets.token_urlsafe(16)
+        batch: list[bytes | ServiceError] = []
+        size = 0
+        for number, item in enumerate(items):
+            tagged = item if isinstance(item, Tagged) else Tagged(item)
+            key = _key(tagged.idempotency_key) if tagged.idempotency_key else f"{run}/{number}"
+            try:
+                encoded = to_json({**fields_of(kind, tagged), "idempotency_key": key})
+            except InvalidRequestError as error:
+                batch.append(error)
+            else:
+                if batch and size + len(encoded) > _BATCH_BYTES:
+                    yield from self._decide(model, batch)
+                    batch, size = [], 0
+                batch.append(encoded)
+                size += len(encoded)
+            if len(batch) >= batch_size:
+                yield from self._decide(model, batch)
+                batch, size = [], 0
+        yield from self._decide(model, batch)
+
+    def decision(self, decision: Identified | str) -> Decision:
+        """The decision as it stands now."""
+        return self._call(Decision, "GET", "decisions", id_of(decision))
+
+    def wait(self, decision: Identified | str, timeout: float | None = None) -> Decision:
+        """The decision once it is no longer deferred, or as it stands after `timeout` seconds."""
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        while True:
+            seconds = max(0.0, min(_LONG_POLL_SECONDS, deadline - time.monotonic()))
+            now = self._call(
+                Decision,
+                "GET",
+                *("decisions", id_of(decision)),
+                query={"wait": seconds},
+                timeout=seconds + self._timeout,
+            )
+            if now.status != "deferred" or time.monotonic() >= deadline:
+                return now
+
+    def truth(self, decision: Identified | str, label: str) -> Decision:
+        """Record a label that came from outside, such as a biopsy's."""
+        path = ("decisions", id_of(decision), "truth")
+        return self._call(Decision, "POST", *path, json={"label": label}, repeatable=True)
+
+    def erase(self, decision: Identified | str) -> None:
+        """Erase the item and keep the record. An open case closes as "cannot tell"."""
+        self._send("DELETE", "decisions", id_of(decision), "item", repeatable=True)
+
+    @cached_property
+    def _kinds(self) -> dict[str, ItemKind]:
+        return {}
+
+    def _decide(
+        self, model: str, batch: list[bytes | ServiceError]
+    ) -> list[Decision | ServiceError]:
+        results: dict[int, Decision | ServiceError] = {
+            at: each for at, each in enumerate(batch) if isinstance(each, ServiceError)
+        }
+        unsent = {at: each for at, each in enumerate(batch) if isinstance(each, bytes)}
+        while unsent:
+            try:
+                results.update(zip(unsent, self._post(model, [*unsent.values()]), strict=True))
+            except UnavailableError:
+                if not any(isinstance(each, Decision) for each in results.values()):
+                    raise
+                break  # The caller must still learn of the decisions that were made.
+            # A reply that has any 503 in it has other results too, so each round gets shorter.
+            unsent = {at: unsent[at] for at in unsent if isinstance(results[at], UnavailableError)}
+        return [results[at] for at in range(len(batch))]
+
+    def _post(self, model: str, items: list[bytes]) -> list[Decision | ServiceError]:
+        body = b'{"items":[%b]}' % b",".join(items)
+        path = ("models", model, "batch")
+        try:
+            reply = self._call(Results, "POST", *path, content=body, headers=_JSON, repeatable=True)
+        except TooLargeError as error:
+            if len(items) == 1:
+                return [error]
+            half = len(items) // 2
+            return self._post(model, items[:half]) + self._post(model, items[half:])
+        return [
+            error_for(each.error.status, each.error.detail) if isinstance(each, Failure) else each
+            for each in reply.results
+        ]
+
+
+def _key(given: str) -> str:
+    """A header carries ASCII only, and a key must be the same in a header and in a batch."""
+    return quote(given, safe="/:", errors="surrogateescape")
+
+
+def _body_of(fields: dict[str, Any]) -> dict[str, Any]:
+    if "image" not in fields:
+        return {"content": to_json(fields), "headers": {**_JSON}}
+    image = fields.pop("image")
+    if not fields:
+        return {"content": image, "headers": {"content-type": "application/octet-stream"}}
+    if "metadata" in fields:
+        fields["metadata"] = to_json(fields["metadata"]).decode()
+    # A form keeps a patient's reference out of the URL, which proxies log.
+    return {"files": {"file": image}, "data": fields, "headers": {}}

@@ -1,0 +1,92 @@
+"""What a caller may pass as an item, and the fields that it is sent as."""
+
+import io
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from demur_service.errors import InvalidRequestError
+from demur_service.schemas import ItemKind
+
+AnyItem = bytes | str | os.PathLike[str] | Sequence[float] | NDArray[Any]
+"""A file's path or bytes, uint8 pixels, a text, or a row. The model's kind says what a str is."""
+
+_TAKES = {
+    "image": "an image: a path, a file's bytes or uint8 pixels",
+    "text": "a text: a str, or the Path or the bytes of a UTF-8 file",
+    "values": 'a row: a sequence of numbers, or a JSON file like {"values": [1.5, ...]}',
+}
+
+
+@dataclass(frozen=True)
+class Tagged:
+    """An item with what its caller attaches to it."""
+
+    item: AnyItem
+    _: KW_ONLY
+    reference: str | None = None
+    metadata: Mapping[str, Any] | None = None
+    priority: int = 0
+    idempotency_key: str | None = None
+
+
+class _RowFile(msgspec.Struct):
+    values: list[float]
+
+
+def fields_of(kind: ItemKind, tagged: Tagged) -> dict[str, Any]:
+    """The item under its kind's name, and the extras that are set."""
+    try:
+        fields = {kind: _content(kind, tagged.item)}
+    except OSError as error:
+        raise InvalidRequestError(f"The file cannot be read: {error}") from error
+    except (TypeError, ValueError) as error:
+        raise InvalidRequestError(f"This model takes {_TAKES[kind]} ({error}).") from error
+    extras = {
+        "reference": tagged.reference,
+        "metadata": None if tagged.metadata is None else dict(tagged.metadata),
+        "priority": tagged.priority or None,
+    }
+    return {**fields, **{name: value for name, value in extras.items() if value is not None}}
+
+
+def to_json(fields: object) -> bytes:
+    try:
+        return msgspec.json.encode(fields)
+    except (TypeError, ValueError) as error:
+        raise InvalidRequestError(f"This cannot be sent as JSON: {error}") from error
+
+
+def _content(kind: ItemKind, item: AnyItem) -> bytes | str | list[float]:
+    if isinstance(item, os.PathLike) or (isinstance(item, str) and kind != "text"):
+        item = Path(item).read_bytes()
+    match kind, item:
+        case ("image", bytes()) | ("text", str()):
+            return item  # type: ignore[return-value]
+        case "image", np.ndarray() as pixels if pixels.dtype == np.uint8 and pixels.ndim in (2, 3):
+            return png_of(pixels)
+        case "text", bytes() as content:
+            return content.decode("utf-8-sig")
+        case "values", bytes() as content:
+            return msgspec.json.decode(content.decode("utf-8-sig"), type=_RowFile).values
+        case "values", _:
+            row = np.asarray(item, dtype=np.float64)
+            if row.ndim != 1 or not np.isfinite(row).all():
+                raise ValueError("this is not one row of finite numbers")
+            return list(row.tolist())
+    raise TypeError(f"this is {type(item).__name__} {getattr(item, 'dtype', '')}".strip())
+
+
+def png_of(pixels: NDArray[np.uint8]) -> bytes:
+    from PIL import Image
+
+    file = io.BytesIO()
+    is_grey = pixels.shape[2:] == (1,)
+    Image.fromarray(pixels[..., 0] if is_grey else pixels).save(file, "PNG", compress_level=1)
+    return file.getvalue()
