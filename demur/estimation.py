@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import betaincinv
 
-from demur.arrays import Bools, Floats, Ints
+from demur.arrays import Bools, Floats
 from demur.audits import AUDITS_BEFORE_LEANING
 
 TAIL = 0.025
@@ -71,7 +71,7 @@ class Tally:
     ) -> Self:
         """Tally items at once. `cases` marks, for each outcome by name, the items that have it."""
         weight = 1 / probability
-        band = band_of(weight)
+        band = np.log2(weight).astype(np.int64)
         counts, weights = np.bincount(band), np.bincount(band, weight)
         return cls(
             float(confidence.sum()),
@@ -100,10 +100,6 @@ class Interval(NamedTuple):
     estimate: float
     low: float
     high: float
-
-
-def band_of(weight: Floats) -> Ints:
-    return np.log2(weight).astype(np.int64)
 
 
 def estimate_accuracy(tally: Tally) -> Interval | None:

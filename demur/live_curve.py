@@ -8,7 +8,8 @@ import numpy as np
 from demur.arrays import Floats, Ints
 from demur.estimation import Interval, Tally, estimate_together
 
-# Levels are stored, so these two never change.
+# Levels are stored, so these never change.
+LOWEST_LEVEL = -200
 _LEVELS_PER_UNIT = 32
 _LARGEST_SCORE = 100.0
 

@@ -1,0 +1,105 @@
+"""From books of sums to the figures that an operator reads."""
+
+from itertools import product
+
+import numpy as np
+
+from demur.estimation import Interval, Outcome, Tally, estimate_accuracy
+from demur.live_curve import live_curve
+from demur.shadow import Meeting, Side, compare
+from demur.value import value
+from demur_service.monitoring.layout import ACCEPTED, DEFERRED, QUEUE, shadow_cell
+from demur_service.monitoring.schemas import (
+    AcceptedAccuracy,
+    Audits,
+    ComparedVersion,
+    Estimate,
+    Figures,
+    LivePoint,
+    Rechecks,
+    ShadowComparison,
+    Value,
+    WindowFigures,
+)
+from demur_service.monitoring.sheets import Book
+
+
+def figures(book: Book, error_cost: float) -> Figures:
+    accepted, deferred = book[ACCEPTED].tally(), book[DEFERRED].tally()
+    decisions = accepted.items + deferred.items
+    audits = Audits(**{name: round(getattr(accepted, name).cases) for name in Outcome})
+    accuracy = estimate_accuracy(accepted)
+    system = worth = None
+    if decisions and (accuracy or not accepted.items):
+        right = np.multiply(accepted.items, accuracy or (0, 0, 0))
+        system = Interval(*(right + deferred.items - deferred.cannot_tell.cases) / decisions)
+        count = np.array(accepted.items)
+        worth = Interval(*value(count, count - right, decisions, error_cost))
+    return Figures(
+        decisions=decisions,
+        accepted=accepted.items,
+        deferred=deferred.items,
+        delegation_rate=deferred.items / decisions if decisions else None,
+        accepted_accuracy=accuracy
+        and AcceptedAccuracy(**accuracy._asdict(), audits=audits.right + audits.wrong),
+        predicted_accuracy=accepted.predicted_accuracy,
+        system_accuracy=_estimate(system),
+        value=worth and Value(**worth._asdict(), error_cost=error_cost),
+        audits=audits,
+        rechecks=Rechecks(
+            confirmed=book[ACCEPTED].count(f"recheck:{Outcome.RIGHT}"),
+            overturned=book[ACCEPTED].count(f"recheck:{Outcome.WRONG}"),
+            undecided=book[ACCEPTED].count(f"recheck:{Outcome.CANNOT_TELL}"),
+        ),
+    )
+
+
+def window_figures(book: Book, error_cost: float) -> WindowFigures:
+    plain = figures(book, error_cost)
+    return WindowFigures(
+        **dict(plain),
+        cases_opened=plain.deferred + sum(count for _, count in plain.audits),
+        cases_answered=book[QUEUE].count("answered"),
+    )
+
+
+def curve(book: Book) -> list[LivePoint]:
+    tallies: dict[str, dict[int, Tally]] = {ACCEPTED: {}, DEFERRED: {}}
+    for cell, sheet in book.items():
+        status, level = cell.split(":")
+        tallies[status][int(level)] = sheet.tally()
+    return [
+        LivePoint(delegation_rate=delegation_rate, accepted_accuracy=Estimate(**accuracy._asdict()))
+        for delegation_rate, accuracy in live_curve(tallies[ACCEPTED], tallies[DEFERRED])
+    ]
+
+
+def comparison(book: Book, live_version: str, shadow_version: str) -> ShadowComparison | None:
+    if not book:
+        return None
+    meetings = [Meeting(*facts) for facts in product((False, True), repeat=3)]
+    live, shadow = (
+        {meeting: book[shadow_cell(side, meeting)].tally() for meeting in meetings}
+        for side in ("live", "shadow")
+    )
+    found = compare(live, shadow)
+    return ShadowComparison(
+        items=found.items,
+        labelled=round(sum(tally.right.cases + tally.wrong.cases for tally in live.values())),
+        agreement=found.agreement,
+        live=_compared(live_version, found.live),
+        shadow=_compared(shadow_version, found.shadow),
+        accuracy_gain=Estimate(**found.accuracy_gain._asdict()),
+    )
+
+
+def _compared(version: str, side: Side) -> ComparedVersion:
+    return ComparedVersion(
+        version=version,
+        delegation_rate=side.delegation_rate,
+        accepted_accuracy=_estimate(side.accepted_accuracy),
+    )
+
+
+def _estimate(interval: Interval | None) -> Estimate | None:
+    return interval and Estimate(**interval._asdict())

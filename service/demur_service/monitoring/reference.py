@@ -1,0 +1,54 @@
+"""What an operating point did on its bundle's certifying items, to hold live traffic against."""
+
+import asyncio
+from dataclasses import dataclass
+
+from demur.arrays import Bools, Ints
+from demur.coc import CurvePoint
+from demur.deciding import decide, rule_for
+from demur.errors import BundleError
+from demur.fitting import bundle_curve
+from demur.held_out import HeldOut
+from demur.live_curve import level_of
+from demur.store import Store
+from demur_service.control import open_bundle
+from demur_service.registry import ModelState
+from demur_service.schemas import PointInForce
+
+_CURVE_POINTS = 100
+
+
+@dataclass(frozen=True)
+class Reference:
+    made_for: tuple[str, str]
+    """An operating point's id and a variant."""
+    levels: Ints
+    deferred: Bools
+    curve: list[CurvePoint]
+
+
+_latest_by_bundle: dict[tuple[str, str], Reference] = {}
+
+
+async def reference_for(
+    store: Store, state: ModelState, point: PointInForce, variant: str
+) -> Reference | None:
+    """None if the bundle has left the store."""
+    bundle = (state.name, point.version)
+    known = _latest_by_bundle.get(bundle)
+    if known is None or known.made_for != (point.id, variant):
+        try:
+            known = await asyncio.to_thread(_replay, store, state, point, variant)
+        except BundleError:
+            return None
+        _latest_by_bundle[bundle] = known
+    return known
+
+
+def _replay(store: Store, state: ModelState, point: PointInForce, variant: str) -> Reference:
+    bundle = open_bundle(store, state, point.version)
+    certifying = HeldOut.of(bundle, variant).certifying
+    rule = rule_for(bundle.manifest.variants[variant].calibration, point, variant, bundle.classes)
+    decided = decide(certifying.logits, rule, certifying.doubts)
+    curve = bundle_curve(bundle, variant, point, _CURVE_POINTS)
+    return Reference((point.id, variant), level_of(decided.score), ~decided.accepted, curve)
