@@ -1,7 +1,9 @@
 """Exact binomial tests, asked the several ways round that certification needs."""
 
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
+from functools import lru_cache
 
+import numpy as np
 from scipy.special import bdtr, betaincinv
 
 from demur.arrays import Floats, Ints
@@ -9,20 +11,20 @@ from demur.arrays import Floats, Ints
 
 def p_values(failures: Ints, trials: Ints, rate: float) -> Floats:
     """The chance of so few failures, were the true rate as high as `rate`."""
-    chances: Floats = bdtr(failures, trials, rate)
-    return chances
+    return np.asarray(bdtr(failures, trials, rate), np.float64)
 
 
 def most_failures(trials: int, rate: float, risk: float) -> int:
     """The most failures that still prove a rate below `rate`, or -1 if even none would not."""
-    return bisect_left(range(trials), True, key=lambda seen: bdtr(seen, trials, rate) > risk) - 1
+    return bisect_right(range(trials), risk, key=lambda seen: float(bdtr(seen, trials, rate))) - 1
 
 
+@lru_cache
 def fewest_trials(failures: int, rate: float, risk: float) -> int:
     """The fewest trials in which so many failures prove a rate below `rate`."""
     counts = range(failures + 1, 2**31)
     return counts.start + bisect_left(
-        counts, True, key=lambda trials: bdtr(failures, trials, rate) <= risk
+        counts, -risk, key=lambda trials: -float(bdtr(failures, trials, rate))
     )
 
 

@@ -4,9 +4,10 @@ import math
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import BaseModel, Field
 
-from demur.arrays import Bools, Floats, Ints, Logits, row_chunks
+from demur.arrays import Bools, Floats, Ints, Logits, checked_logits, row_chunks
 from demur.coc import Curve
 from demur.scores import LOG_ZERO, Score, Softmax
 
@@ -50,11 +51,12 @@ def calibrate(logits: Logits, labels: Ints) -> Calibration:
     return chosen
 
 
-def fit_temperature(logits: Logits, labels: Ints) -> float:
+def fit_temperature(logits: ArrayLike, labels: ArrayLike) -> float:
     """The temperature of greatest likelihood, or 1 where the labels cannot tell."""
     # Imported here because a server reads calibrations and never fits one.
     from scipy.optimize import brentq
 
+    logits, labels = checked_logits(logits, labels)
     top = logits.max(axis=1)
     truth = logits[np.arange(len(labels)), labels]
     # No temperature changes the likelihood of an invalid row, or of a label given probability 0.
@@ -85,7 +87,7 @@ def _aucoc_and_influence(scores: Floats, correct: Bools) -> tuple[float, Floats]
     """The area, and how each item moves it, from which a paired standard error follows."""
     curve = Curve.of(scores, correct)
     point = np.searchsorted(-curve.thresholds, -scores)
-    weight = np.diff(curve.accepted, prepend=0) / curve.accepted
+    weight = curve.steps()[0] / curve.accepted
     # An item sets one threshold, and counts in the accuracy at that one and every looser one.
     later_weight = weight[::-1].cumsum()[::-1]
     later_accuracy = (weight * curve.accuracy)[::-1].cumsum()[::-1]

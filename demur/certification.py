@@ -7,6 +7,7 @@ part that is still running (Wiens's fallback procedure). No start depends on a c
 """
 
 import math
+import sys
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -24,10 +25,10 @@ from demur.errors import SettingError
 ONE_START = {0.75: 1.0}
 SEVERAL_STARTS = {0.15: 0.15, 0.35: 0.25, 0.75: 0.6}
 # Without: starts where this many errors would pass, and their parts. Late starts share the rest.
-_EARLY_STARTS = {0: 0.08, 2: 0.42, 5: 0.38, 12: 0.06}
-# Up to this many errors, only the count that just allows each is tested. Between two such counts
-# the items grow and the allowance does not, which adds chances to fail and little to gain.
-_SPARSE_ERRORS = 12
+_EARLY_STARTS = {0: 0.08, 2: 0.42, 5: 0.46}
+# Among few items every further test is a chance to fail. So the sequence steps over the counts
+# where these many errors would pass, and tests every threshold only from there or from halfway.
+_STEPPING_STONES = (7, 9, 12)
 
 
 @dataclass(frozen=True)
@@ -104,7 +105,9 @@ def certify_curve(
     if not (found := np.flatnonzero(passed & allowed)).size:
         return Certificate(math.inf, curve.items)
     point = int(points[found[-1]])
-    threshold = max(floor, min(curve.threshold_below(point), sequence.ceilings[found[-1]]))
+    # Even where the scores are infinite, a threshold of `inf` is kept to mean that none is safe.
+    ceiling = min(sequence.ceilings[found[-1]], sys.float_info.max)
+    threshold = max(floor, min(curve.threshold_below(point), ceiling))
     return Certificate(
         float(threshold), curve.items, int(curve.accepted[point]), int(curve.errors[point])
     )
@@ -134,7 +137,8 @@ def _most_convincing_share(tuning: Curve, items: int, error_rate: float, risk: f
 def _from_thresholds(curve: Curve, starts: Floats, start_parts: list[float]) -> _Sequence:
     """Every threshold from the first start down, so that the first bad one cannot be skipped."""
     thresholds = np.union1d(starts, curve.thresholds[curve.thresholds < starts.max()])[::-1]
-    parts = np.bincount(np.searchsorted(-thresholds, -starts), start_parts, len(thresholds))
+    parts = np.zeros(len(thresholds))
+    np.add.at(parts, np.searchsorted(-thresholds, -starts), start_parts)
     points = np.searchsorted(-curve.thresholds, -thresholds, side="right") - 1
     # A start that accepts nothing fails, and its part of the risk is lost with it.
     kept = points >= 0
@@ -152,21 +156,25 @@ def _from_ranks(curve: Curve, error_rate: float, risk: float) -> _Sequence:
     }
     late_part = 1 - sum(_EARLY_STARTS.values())
     total = sum(early.values()) + late_part
-    early_parts = np.array([early.get(errors, 0) for errors in range(_SPARSE_ERRORS + 1)]) / total
-    early_ranks = [
-        fewest_trials(errors, error_rate, risk * running)
-        for errors, running in enumerate(early_parts.cumsum())
+    planned = [
+        (fewest_trials(errors, error_rate, risk * part / total), part)
+        for errors, part in early.items()
     ]
-    late_ranks = [items]
-    while late_ranks[-1] // 4 > early_ranks[-1]:
-        late_ranks.append(late_ranks[-1] // 4)
-    late_parts = np.full(len(late_ranks), late_part / total / len(late_ranks))
+    planned += [(fewest_trials(errors, error_rate, risk), 0) for errors in _STEPPING_STONES]
+    last_stone = planned[-1][0]
+    late = [items]
+    while late[-1] // 4 > last_stone:
+        late.append(late[-1] // 4)
+    planned += [(rank, late_part / len(late)) for rank in late]
 
-    planned = _point_holding(curve, np.array(early_ranks + late_ranks))
-    parts = np.bincount(planned, np.r_[early_parts, late_parts], len(curve.accepted))
-    points = np.union1d(planned, np.arange(planned[_SPARSE_ERRORS], len(curve.accepted)))
+    ranks, planned_parts = np.transpose(planned)
+    planned_points, parts = _point_holding(curve, ranks), np.zeros(len(curve.accepted))
+    np.add.at(parts, planned_points, planned_parts / total)
+    points = np.union1d(
+        planned_points, np.flatnonzero(curve.accepted >= min(last_stone, items / 2))
+    )
     return _Sequence(points, parts[points], np.full(len(points), np.inf))
 
 
-def _point_holding(curve: Curve, ranks: Floats | Ints) -> Ints:
+def _point_holding(curve: Curve, ranks: Floats) -> Ints:
     return np.minimum(np.searchsorted(curve.accepted, ranks), len(curve.accepted) - 1)

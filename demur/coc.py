@@ -1,13 +1,19 @@
 """The COC curve: accepted accuracy against delegation rate, over all thresholds."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from demur.arrays import Bools, Floats, Ints
 from demur.errors import DataError
+
+
+class CurvePoint(NamedTuple):
+    threshold: float
+    delegation_rate: float
+    accepted_accuracy: float
 
 
 @dataclass(frozen=True)
@@ -38,6 +44,10 @@ class Curve:
     @property
     def delegation(self) -> Floats:
         return (self.items - self.accepted) / self.items
+
+    def steps(self) -> tuple[Ints, Ints]:
+        """The items that each point adds, and the errors among them."""
+        return np.diff(self.accepted, prepend=0), np.diff(self.errors, prepend=0)
 
     def aucoc(self) -> float:
         """The mean, over k, of the accuracy of the k surest items. Ties share their errors."""
@@ -74,10 +84,18 @@ class Curve:
         kept = np.unique(np.searchsorted(self.accepted, ranks))
         return type(self)(self.thresholds[kept], self.accepted[kept], self.errors[kept], self.items)
 
+    def points(self, at_most: int = 200) -> list[CurvePoint]:
+        thin = self.thinned(at_most)
+        columns = (thin.thresholds, thin.delegation, thin.accuracy)
+        return list(map(CurvePoint, *(column.tolist() for column in columns)))
+
 
 def aucoc(scores: ArrayLike, correct: ArrayLike) -> float:
     """The area under the COC curve. A higher score means a surer item."""
-    return Curve.of(scores, correct).aucoc()
+    curve = Curve.of(scores, correct)
+    if not curve.items:
+        raise DataError("There are no items to measure.")
+    return curve.aucoc()
 
 
 def reaches(accepted: Ints, errors: Ints, accuracy: float) -> Bools:

@@ -2,21 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from demur.binomial import upper_bound
 from demur.bundle import DEFAULT_VARIANT, Bundle
 from demur.calibration import Calibration
+from demur.coc import CurvePoint
 from demur.held_out import HeldOut
 from demur.limits import Limits, Ranked, find_limits
 from demur.operating_point import Evidence, Goal, OperatingPoint, Threshold
 from demur.shortfall import explain
-
-
-class CurvePoint(NamedTuple):
-    threshold: float
-    delegation_rate: float
-    accepted_accuracy: float
 
 
 def fit_operating_point(bundle: Bundle, goal: Goal) -> OperatingPoint:
@@ -60,9 +54,7 @@ def bundle_curve(
     calibration = bundle.manifest.variants[variant].calibration.ranking_by(threshold.score)
     certifying = HeldOut.of(bundle, variant).certifying
     ranked = Ranked.of(certifying, point.goal, calibration, bundle.classes)
-    curve = ranked.curve(threshold.guards).thinned(points)
-    columns = (curve.thresholds, curve.delegation, curve.accuracy)
-    return list(map(CurvePoint, *(column.tolist() for column in columns)))
+    return ranked.curve(threshold.guards).points(points)
 
 
 def _evidence(goal: Goal, limits: Limits, certifying: Ranked) -> Evidence:

@@ -13,7 +13,7 @@ from demur.wording import exact_percent
 DEFAULT_TARGET_ACCURACY = 0.95
 _AIMS = ("target_accuracy", "max_delegation", "error_cost", "threshold")
 
-Share = Annotated[float, Field(gt=0, lt=1)]
+Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
 # JSON has no infinity, so it is written as the text "inf" or "-inf".
 Limit = Annotated[
     float,
@@ -26,8 +26,8 @@ class Goal(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     target_accuracy: Share | None = None
     max_delegation: Share | None = None
-    error_cost: float | None = Field(default=None, ge=0)
-    threshold: float | None = Field(default=None, ge=0, le=1)
+    error_cost: float | None = Field(default=None, ge=0, strict=True)
+    threshold: float | None = Field(default=None, ge=0, le=1, strict=True)
     always_defer: tuple[str, ...] = Field(
         default=(), description="Classes that the model may never give as its own answer."
     )

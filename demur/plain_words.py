@@ -1,8 +1,26 @@
 """An operating point and its outcome as sentences, for the terminal and the report alike."""
 
+import math
+from typing import SupportsFloat
+
+from demur.calibration import Calibration
+from demur.metrics import Metrics
 from demur.operating_point import Goal, Threshold
 from demur.outcomes import Outcome
+from demur.scores import probability_of
 from demur.wording import exact_percent, percent
+
+_SCORE_NAMES = {
+    "top_probability": "top probability",
+    "margin": "margin",
+    "negative_entropy": "negative entropy",
+    "p_norm_logit": "p-norm logit",
+}
+
+REUSED_ITEMS = (
+    "These items include the ones that set the threshold, so their accepted accuracy is flattered. "
+    "Rely on the certified figure, or evaluate on new items."
+)
 
 
 def headline(goal: Goal, threshold: Threshold, outcome: Outcome) -> str:
@@ -35,11 +53,53 @@ def standing(goal: Goal, threshold: Threshold) -> str:
     )
 
 
+def rule(threshold: Threshold) -> str | None:
+    """When an item is accepted."""
+    if threshold.shortfall:
+        return None
+    if threshold.value == -math.inf:
+        limits = ["whatever its confidence"]
+    elif threshold.score == "top_probability":
+        limits = [
+            f"when its calibrated confidence is at least {_chance(probability_of(threshold.value))}"
+        ]
+    else:
+        limits = [
+            f"when its {_SCORE_NAMES[threshold.score]} score is at least {threshold.value:.4g}"
+        ]
+    for name, guard in threshold.guards.items():
+        if guard == math.inf:
+            limits.append(f"only if the answer is {name!r}")
+        elif guard > max(0, threshold.value):
+            chance = _chance(math.exp(-guard))
+            limits.append(f"only if the answer is {name!r} or leaves it a chance below {chance}")
+    return f"An item is accepted {', and '.join(limits)}."
+
+
+def scaling(calibration: Calibration) -> str:
+    return (
+        f"The temperature is {calibration.temperature:.3g} and items are ranked by "
+        f"{_SCORE_NAMES[calibration.score]}, both chosen on other items."
+    )
+
+
+def invalid_outputs(metrics: Metrics) -> str:
+    return (
+        f"{metrics.invalid_outputs:,} of {metrics.items:,} outputs hold a NaN or an infinity. "
+        "They count as wrong, and always defer."
+    )
+
+
+def _chance(probability: SupportsFloat) -> str:
+    return percent(float(probability), 1)
+
+
 def measurement(outcome: Outcome, split: str) -> str:
     seen = f"On {outcome.items:,} {split} items it answered {outcome.accepted:,}"
     if outcome.accepted_accuracy is None:
         return f"{seen}."
-    return f"{seen}, of which {outcome.wrong:,} wrongly ({percent(outcome.accepted_accuracy, 1)} right)."
+    right = percent(outcome.accepted_accuracy, 1)
+    return f"{seen} and got {outcome.wrong:,} of those wrong ({right} right)."
 
 
 def weakest_class(outcome: Outcome) -> str | None:
@@ -56,3 +116,33 @@ def weakest_class(outcome: Outcome) -> str | None:
     if most.wrong > tally.wrong:
         sentence += f" By number it is {commonest!r}, with {most.wrong:,} of the {outcome.wrong:,}."
     return sentence
+
+
+def metric_rows(metrics: Metrics) -> dict[str, tuple[str, str]]:
+    """Each metric's name, its value, and its interval if it has one."""
+
+    def share(value: float | None, key: str = "") -> tuple[str, str]:
+        if value is None:
+            return "out of reach", ""
+        interval = metrics.intervals.get(key)
+        return (
+            f"{value:.2%}",
+            f"{100 * interval[0]:.1f}–{100 * interval[1]:.1f}" if interval else "",
+        )
+
+    return {
+        "Accuracy": share(metrics.accuracy, "accuracy"),
+        "AUCOC": share(metrics.aucoc, "aucoc"),
+        "AUGRC": share(metrics.augrc, "augrc"),
+        **{
+            f"Delegation at {exact_percent(float(accuracy))}": share(
+                delegation, f"delegation_at_{accuracy}"
+            )
+            for accuracy, delegation in metrics.delegation_at.items()
+        },
+        "ECE": share(metrics.ece, "ece"),
+        "Class-wise ECE": share(metrics.classwise_ece),
+        "KS": share(metrics.ks),
+        "Brier": (f"{metrics.brier:.4f}", ""),
+        "NLL": ("infinite" if metrics.nll is None else f"{metrics.nll:.4f}", ""),
+    }

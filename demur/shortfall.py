@@ -89,7 +89,8 @@ def _accuracy_cause(
 
 def _budget_cause(goal: Goal, certifying: Ranked) -> tuple[str, int | None]:
     cause = f"{len(certifying):,} certifying items cannot prove {goal}."
-    forced, budget = _forced_deferrals(goal, certifying) / len(certifying), goal.max_delegation or 0
+    budget = goal.max_delegation or 0
+    forced = _forced_deferrals(goal, certifying) / max(1, len(certifying))
     if forced >= budget:
         return f"{cause} Class rules and doubtful items alone defer {percent(forced)}.", None
     needed = _trials_to_prove(np.array(forced), budget, risk_per_promise(goal))

@@ -21,7 +21,8 @@ def break_even_confidence(error_cost: float) -> float:
 
 def value(accepted: Ints, errors: Ints, items: int, error_cost: float) -> Floats:
     """The mean value of an item."""
-    return ((accepted - errors) - (items - accepted) - error_cost * errors) / items
+    total: Floats = (accepted - errors) - (items - accepted) - error_cost * errors
+    return total / items
 
 
 class ValueAtCost(BaseModel, frozen=True):
@@ -71,6 +72,6 @@ def _near(curve: Curve, threshold: float) -> tuple[float, float]:
     above = curve.counts_at([log_odds_of(threshold)])[0][0]
     first, last = np.searchsorted(curve.accepted, [above - half + 1, above + half])
     near = slice(first, last + 1)
-    counts, errors = (np.diff(total, prepend=0)[near] for total in (curve.accepted, curve.errors))
+    counts, errors = (step[near] for step in curve.steps())
     confidence = np.average(probability_of(curve.thresholds[near]), weights=counts)
     return float(confidence), float(1 - errors.sum() / counts.sum())

@@ -1,3 +1,166 @@
+"""`demur evaluate` and `demur compare`."""
+
+import math
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
 import typer
 
+from demur.errors import SettingError
+from demur_cli import data_options as reading
+from demur_cli import goals
+from demur_cli.options import JsonOption, StoreOption, errors
+
 app = typer.Typer()
+
+_MODEL_HELP = "A file of saved outputs (npz, CSV or Parquet), or a model as NAME or NAME/VERSION."
+_DEFAULT_NOISE = 0.08
+_DEFAULT_ERROR_COST = 10.0
+
+DataOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--data", help="Labelled items to run a model on. By default, its own test items."
+    ),
+]
+
+
+@app.command()
+def evaluate(
+    model: Annotated[str, typer.Argument(metavar="OUTPUTS|NAME", help=_MODEL_HELP)],
+    data: DataOption = None,
+    ood: Annotated[
+        list[Path] | None,
+        typer.Option(help="Out-of-distribution items, or the outputs saved on them. Repeatable."),
+    ] = None,
+    noise: Annotated[
+        float,
+        typer.Option(min=0, max=1, help="Deviation of the noise added to --data images; 0 is off."),
+    ] = _DEFAULT_NOISE,
+    as_json: JsonOption = False,
+    report: Annotated[
+        Path | None, typer.Option(metavar="FILE.html", dir_okay=False, help="Write a report.")
+    ] = None,
+    volume: Annotated[
+        int, typer.Option(min=1, help="Items a week, for the report's reviewer hours.")
+    ] = 1_000,
+    review_minutes: Annotated[
+        float, typer.Option(min=0, help="Minutes a case, for the report's reviewer hours.")
+    ] = 2,
+    store: StoreOption = Path("model_store"),
+    target_accuracy: goals.TargetAccuracyOption = None,
+    max_delegation: goals.MaxDelegationOption = None,
+    error_cost: goals.ErrorCostOption = None,
+    threshold: goals.ThresholdOption = None,
+    always_defer: goals.AlwaysDeferOption = None,
+    max_miss: goals.MaxMissOption = None,
+    confidence: goals.ConfidenceOption = None,
+    group: reading.GroupOption = None,
+    label_column: reading.LabelColumnOption = None,
+    image_column: reading.ImageColumnOption = None,
+    text_column: reading.TextColumnOption = None,
+    ignore_column: reading.IgnoreColumnOption = None,
+    decimal: reading.DecimalOption = None,
+) -> None:
+    """Measure a model or its saved outputs, and show what a goal costs."""
+    from demur import evaluation
+    from demur_cli.evaluated import load
+    from demur_cli.figures import print_evaluation
+
+    if report and report.suffix.lower() not in (".html", ".htm"):
+        raise SettingError(f"--report writes a web page, so its name must end in .html: {report}")
+    goal = goals.stated_goal(
+        target_accuracy=target_accuracy,
+        max_delegation=max_delegation,
+        error_cost=error_cost,
+        threshold=threshold,
+        always_defer=always_defer,
+        max_miss=max_miss,
+        confidence=confidence,
+    )
+    options = reading.data_options(
+        group=group,
+        label_column=label_column,
+        image_column=image_column,
+        text_column=text_column,
+        ignore_column=ignore_column,
+        decimal=decimal,
+    )
+    subject, unfamiliar = load(model, store, data, options, goal, ood=ood or (), noise=noise)
+    result = evaluation.evaluate(subject, unfamiliar)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_evaluation(result)
+    if report:
+        from demur.report import Workload, render
+
+        report.parent.mkdir(parents=True, exist_ok=True)
+        report.write_text(render(result, Workload(volume, review_minutes)), encoding="utf-8")
+        errors.print(f"Wrote {report}.")
+
+
+@app.command()
+def compare(
+    models: Annotated[list[str], typer.Argument(metavar="OUTPUTS|NAME...", help=_MODEL_HELP)],
+    data: DataOption = None,
+    value_at: Annotated[
+        float | None,
+        typer.Option(
+            metavar="K",
+            min=0,
+            help="The error cost to rank value at. By default the goal's, or 10.",
+        ),
+    ] = None,
+    as_json: JsonOption = False,
+    store: StoreOption = Path("model_store"),
+    target_accuracy: goals.TargetAccuracyOption = None,
+    max_delegation: goals.MaxDelegationOption = None,
+    error_cost: goals.ErrorCostOption = None,
+    threshold: goals.ThresholdOption = None,
+    always_defer: goals.AlwaysDeferOption = None,
+    max_miss: goals.MaxMissOption = None,
+    confidence: goals.ConfidenceOption = None,
+    group: reading.GroupOption = None,
+    label_column: reading.LabelColumnOption = None,
+    image_column: reading.ImageColumnOption = None,
+    text_column: reading.TextColumnOption = None,
+    ignore_column: reading.IgnoreColumnOption = None,
+    decimal: reading.DecimalOption = None,
+) -> None:
+    """Rank models by value, by AUCOC and by expert load at one goal."""
+    from demur import comparison
+    from demur_cli.evaluated import load
+    from demur_cli.figures import print_comparison
+
+    if len(set(models)) < max(2, len(models)):
+        raise SettingError("Give two or more different models to compare.")
+    cost = next(cost for cost in (value_at, error_cost, _DEFAULT_ERROR_COST) if cost is not None)
+    goal = goals.goal_from(
+        target_accuracy=target_accuracy,
+        max_delegation=max_delegation,
+        error_cost=error_cost,
+        threshold=threshold,
+        always_defer=always_defer,
+        max_miss=max_miss,
+        confidence=confidence,
+    )
+    if not math.isfinite(cost):
+        raise SettingError(f"--value-at must be a finite number, not {cost}.")
+    options = reading.data_options(
+        group=group,
+        label_column=label_column,
+        image_column=image_column,
+        text_column=text_column,
+        ignore_column=ignore_column,
+        decimal=decimal,
+    )
+    subjects = [load(model, store, data, options, goal).subject for model in models]
+    if len({subject.name for subject in subjects}) < len(subjects):
+        subjects = [replace(each, name=name) for each, name in zip(subjects, models, strict=True)]
+    result = comparison.compare(subjects, cost)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_comparison(result)

@@ -1,7 +1,8 @@
 """The GOAL options, for every command that sets an operating point."""
 
 import shlex
-from typing import TYPE_CHECKING, Annotated
+from contextlib import suppress
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -83,6 +84,13 @@ def goal_from(
         raise SettingError(f"{_flag(option)} {fault['input']}: {fault['msg']}.{hint}") from None
 
 
+def stated_goal(**options: Any) -> "Goal | None":
+    """As `goal_from`, but None with no option, for where a model has a goal of its own."""
+    return (
+        goal_from(**options) if any(each not in (None, []) for each in options.values()) else None
+    )
+
+
 def goal_flags(goal: "Goal") -> str:
     """The options that state a goal, ready to paste into a shell."""
     words = []
@@ -94,17 +102,16 @@ def goal_flags(goal: "Goal") -> str:
     return shlex.join(words)
 
 
-def _caps(texts: list[str]) -> dict[str, str]:
+def _caps(texts: list[str]) -> dict[str, float]:
     caps = {}
     for text in texts:
         name, _, share = text.rpartition("=")
-        if not name:
-            raise SettingError(
-                f"--max-miss takes CLASS=SHARE, such as melanoma=0.05, not {text!r}."
-            )
         if name in caps:
             raise SettingError(f"--max-miss gives {name!r} two caps.")
-        caps[name] = share
+        with suppress(ValueError):
+            caps[name] = float(share)
+        if not name or name not in caps:
+            raise SettingError(f"--max-miss takes CLASS=SHARE, as in melanoma=0.05, not {text!r}.")
     return caps
 
 

@@ -1,0 +1,125 @@
+"""Evaluations and comparisons as tables for the terminal."""
+
+from collections.abc import Iterable, Sequence
+
+from rich import box
+from rich.table import Column, Table
+from rich.text import Text
+
+from demur import plain_words
+from demur.comparison import Comparison
+from demur.evaluation import Evaluation
+from demur.wording import percent
+from demur_cli.options import console
+from demur_cli.summary import print_outcome
+
+_SHOWN_COSTS = (2, 5, 10, 20, 50)
+
+
+def print_evaluation(result: Evaluation) -> None:
+    _print_metrics(result)
+    console.print(plain_words.scaling(result.scaling))
+    if result.invalid_outputs:
+        console.print(plain_words.invalid_outputs(result), style="yellow")
+    _print_value(result)
+    if result.ood:
+        _print_ood(result)
+    operation = result.operating_point
+    print_outcome(result.name, operation.goal, operation.threshold, operation.outcome, result.split)
+    if rule := plain_words.rule(operation.threshold):
+        console.print(rule)
+    if result.split == "certifying":
+        console.print(plain_words.REUSED_ITEMS, style="yellow")
+
+
+def print_comparison(result: Comparison) -> None:
+    def place(name: str, ranking: list[str]) -> str:
+        return f"#{ranking.index(name) + 1}"
+
+    _print_table(
+        [
+            "Model",
+            "Items",
+            f"Value at\nK = {result.error_cost:g}",
+            "AUCOC",
+            "Its 95%\ninterval",
+            "Deferred\nat the goal",
+        ],
+        (
+            [
+                model.name,
+                f"{model.items:,}",
+                f"{model.value:+.3f} {place(model.name, result.by_value)}",
+                f"{model.aucoc:.2%} {place(model.name, result.by_aucoc)}",
+                "–".join(f"{100 * end:.1f}" for end in model.aucoc_interval),
+                f"{percent(model.delegation_rate, 1)} {place(model.name, result.by_expert_load)}",
+            ]
+            for model in sorted(result.models, key=lambda model: model.delegation_rate)
+        ),
+    )
+    console.print(f"After calibration, on each model's test items. The goal is {result.goal}.")
+    for model in result.models:
+        if model.shortfall:
+            console.print(f"{model.name} defers everything. {model.shortfall}", style="yellow")
+        if model.split == "certifying":
+            console.print(f"{model.name}: {plain_words.REUSED_ITEMS}", style="yellow")
+
+
+def _print_metrics(result: Evaluation) -> None:
+    columns = {"Before scaling": result.scaling.before, "After scaling": result.scaling.after}
+    if result.items != result.scaling.after.items:
+        columns = {"As given": result, **columns}
+    headers = list(columns)
+    figures = [plain_words.metric_rows(metrics) for metrics in columns.values()]
+    rows = [[f"{metrics.items:,}" for metrics in columns.values()]]
+    rows += [[each[name][0] for each in figures] for name in figures[0]]
+    # The intervals follow the column that --json puts at the top: as given, or else as served.
+    place = 1 if "As given" in columns else 2
+    headers.insert(place, "95% interval")
+    for row, (_, interval) in zip(rows, [("", ""), *figures[place - 1].values()], strict=True):
+        row.insert(place, interval)
+    names = ["Items", *figures[0]]
+    _print_table(["", *headers], ([name, *row] for name, row in zip(names, rows, strict=True)))
+
+
+def _print_value(result: Evaluation) -> None:
+    headers = ["Error\ncost K", "Threshold\nT", "Value", "Empirical\nthreshold", "Its\nvalue"]
+    rows = (
+        [
+            f"{each.error_cost:g}",
+            f"{each.threshold:.3f}",
+            f"{each.value:+.3f}",
+            f"{each.empirical_threshold:.3f}",
+            f"{each.empirical_value:+.3f}",
+            f"{each.confidence_near_threshold:.3f}",
+            f"{each.accuracy_near_threshold:.3f}",
+        ]
+        for each in result.value
+        if each.error_cost in (*_SHOWN_COSTS, result.operating_point.goal.error_cost)
+    )
+    _print_table([*headers, "Confidence\nnear T", "Accuracy\nnear T"], rows)
+
+
+def _print_ood(result: Evaluation) -> None:
+    rows = (
+        [
+            name,
+            f"{each.items:,}",
+            *(percent(share, 1) for share in (each.auroc_before, each.auroc, each.delegation_rate)),
+        ]
+        for name, each in result.ood.items()
+    )
+    _print_table(["Out of distribution", "Items", "AUROC before", "AUROC after", "Deferred"], rows)
+
+
+def _print_table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(
+        Column(headers[0], overflow="fold"),
+        *(Column(header, justify="right", no_wrap=True) for header in headers[1:]),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        collapse_padding=True,
+    )
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console.print(table, soft_wrap=False)
