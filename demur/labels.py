@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +51,8 @@ def encode_labels(
 def _checked(classes: tuple[str, ...], origin: str) -> tuple[str, ...]:
     spellings: dict[str, str] = {}
     for name in classes:
-        other = spellings.setdefault(name.casefold(), name)
+        words = normalize("NFKC", name).casefold().rstrip(".").split()
+        other = spellings.setdefault(" ".join(words), name)
         # Single letters are spared: to a reader of handwriting, "a" and "A" are two classes.
         if other != name and len(name) > 1:
             raise DataError(

@@ -26,22 +26,24 @@ class Input(NamedTuple):
 
 
 @functools.cache
-def cuda_usable() -> bool:
-    """Whether onnxruntime is built for CUDA and the driver sees a card.
+def cuda_cards() -> int:
+    """How many cards the driver sees, or 0 if onnxruntime is not built for CUDA.
 
     The GPU build lists its CUDA provider on any machine, so the driver has to be asked.
     """
     if _CUDA not in onnxruntime.get_available_providers():
-        return False
+        return 0
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
-        return False
+        return 0
     cards = ctypes.c_int()
-    if driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(cards)) or not cards.value:
-        return False
-    onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
-    return True
+    failed = driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(cards))
+    return 0 if failed else cards.value
+
+
+def cuda_usable() -> bool:
+    return cuda_cards() > 0
 
 
 class Session:
@@ -55,6 +57,7 @@ class Session:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         providers: list[Any] = [_CPU]
         if device != "cpu" and cuda_usable():
+            onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
             # TF32 keeps 10 bits of a float32, enough to move decisions away from the CPU's.
             providers.insert(0, (_CUDA, {"use_tf32": "0"}))
         try:

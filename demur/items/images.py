@@ -104,11 +104,11 @@ def _open(content: bytes) -> Image.Image:
     if not content:
         raise ItemError("The image is empty (0 bytes).")
     image = Image.open(io.BytesIO(content), formats=_FORMATS)
-    _check_size(*image.size)
+    check_size(*image.size)
     return image
 
 
-def _check_size(width: int, height: int) -> None:
+def check_size(width: int, height: int) -> None:
     if width * height > MAX_PIXELS:
         raise ItemTooLargeError(
             f"The image has {width:,} x {height:,} pixels, and the limit is {MAX_PIXELS:,}."
@@ -124,7 +124,7 @@ def _from_pixels(pixels: NDArray[Any]) -> Image.Image:
             "This model takes an image file, or uint8 pixels of shape (height, width) or "
             f"(height, width, channels), and got {pixels.dtype} of shape {pixels.shape}."
         )
-    _check_size(pixels.shape[1], pixels.shape[0])
+    check_size(pixels.shape[1], pixels.shape[0])
     return _to_8_bits(Image.fromarray(pixels))
 
 
@@ -152,7 +152,7 @@ def _page_sizes(image: Image.Image) -> list[tuple[int, int]]:
     else:  # The frames of an animation share one canvas, and seeking would decode them.
         sizes = [image.size] * min(getattr(image, "n_frames", 1), MAX_PAGES + 1)
     for size in sizes:
-        _check_size(*size)
+        check_size(*size)
     if len(sizes) > MAX_PAGES or sum(map(math.prod, sizes)) > MAX_PIXELS_OF_ALL_PAGES:
         raise ItemTooLargeError(
             f"The image is past the limit of {MAX_PAGES:,} pages and "

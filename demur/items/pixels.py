@@ -9,7 +9,7 @@ from PIL import Image
 from pydantic import BaseModel, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
 from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
-from demur.items.images import read_picture
+from demur.items.images import check_size, read_picture
 from demur.reasons import Reason
 
 # NHW is for grey images; flat is NHWC with each image in one row, as scikit-learn takes it.
@@ -83,16 +83,10 @@ class ImagePreprocessor:
         return {SOLE_INPUT: batch}
 
     def _centre(self, picture: Image.Image, shorter_side: int) -> Image.Image:
-        """torchvision's Resize and CenterCrop, without scaling the part that is cut off."""
-        scaled_width, scaled_height = (
-            shorter_side * side // min(picture.size) for side in picture.size
-        )
+        """torchvision's Resize and CenterCrop, to the pixel."""
+        across, down = (shorter_side * side // min(picture.size) for side in picture.size)
+        check_size(across, down)  # A thin strip would grow without bound.
         width, height = self._size
-        left, top = round((scaled_width - width) / 2), round((scaled_height - height) / 2)
-        box = (
-            left * picture.width / scaled_width,
-            top * picture.height / scaled_height,
-            (left + width) * picture.width / scaled_width,
-            (top + height) * picture.height / scaled_height,
-        )
-        return picture.resize(self._size, self._filter, box)
+        left, top = round((across - width) / 2), round((down - height) / 2)
+        scaled = picture.resize((across, down), self._filter)
+        return scaled.crop((left, top, left + width, top + height))

@@ -78,6 +78,7 @@ def test_a_table_as_people_save_it_gives_the_clean_result(tmp_path, text):
         (EUROPEAN.replace("-0,25", "0.25"), "row 3: the column 'dose' holds '0.25'"),
         (CLEAN.replace("007", '"007'), "row 3 .* double quote"),
         (CLEAN.replace("007", "na"), "'NA' and 'na'"),
+        (CLEAN.replace("007", "NA."), "'NA' and 'NA.'"),
         (CLEAN.replace("dose", "age"), "2 columns named 'age'"),
         (CLEAN.replace("NA", "é").encode("cp1252"), "not UTF-8"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

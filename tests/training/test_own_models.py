@@ -108,7 +108,7 @@ def test_the_centre_crop_is_torchvisions(tmp_path, size):
     fields = {"height": 56, "width": 56, "channels": 3, "mean": (0,), "std": (1,)}
     cropping = ImagePreprocessing(**fields, shorter_side=59, interpolation="bicubic")
     found = preprocessor_for(cropping, tmp_path).prepare(np.asarray(picture)).array
-    assert np.abs(found.astype(int) - np.asarray(expected)).max() <= 1
+    assert np.array_equal(found, expected)
 
 
 def test_every_format_gives_one_tensor_in_training_evaluation_and_serving(shared_data, tmp_path):
