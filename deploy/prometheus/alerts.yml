@@ -1,0 +1,76 @@
+# The service runs the statistical tests itself, on every audit and item, and reports each as
+# demur_alarm. docs/alarms.md says what each alert asks of the operator.
+groups:
+  - name: demur-models
+    rules:
+      - alert: DemurAccuracyBelowTarget
+        expr: model_alarm:demur_alarm:max{alarm="accuracy_below_target"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Audits show that {{ $labels.model }} is less accurate than its target."
+
+      - alert: DemurConfidenceDrift
+        expr: model_alarm:demur_alarm:max{alarm="confidence_drift"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The confidences of {{ $labels.model }} are unlike those it was certified on."
+
+      - alert: DemurDelegationDrift
+        expr: model_alarm:demur_alarm:max{alarm="delegation_drift"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The delegation rate of {{ $labels.model }} has left its planned value."
+
+      - alert: DemurQueueGrowing
+        expr: model_alarm:demur_alarm:max{alarm="queue_growing"} == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Cases of {{ $labels.model }} open faster than reviewers answer them."
+
+      - alert: DemurCasesOverdue
+        expr: model_alarm:demur_alarm:max{alarm="cases_overdue"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Cases of {{ $labels.model }} are past their deadline."
+
+      - alert: DemurAuditsUnanswered
+        expr: model_alarm:demur_alarm:max{alarm="audits_unanswered"} == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "Audits of {{ $labels.model }} get no label, so its accuracy is in doubt."
+
+      - alert: DemurDefersEverything
+        expr: max by (job, model) (demur_planned_delegation_rate) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The operating point of {{ $labels.model }} accepts no item."
+
+  - name: demur-service
+    rules:
+      - alert: DemurReplicaDown
+        expr: up{job=~"demur.*"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The replica {{ $labels.instance }} does not answer."
+
+      - alert: DemurStorageDown
+        expr: demur_storage_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The replica {{ $labels.instance }} cannot read Redis, and refuses all work."
+
+      - alert: DemurRequestsFailing
+        expr: |
+          sum by (job) (code:demur_request_errors:rate5m{code=~"5.."}) > 0
+          unless sum by (job) (code:demur_request_errors:rate5m{code=~"5.."})
+            < 0.01 * sum by (job) (model_status:demur_decisions:rate5m)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "More than one request fails with a 5xx for each 100 decisions."

@@ -1,0 +1,142 @@
+# promtool test rules deploy/prometheus/rules_test.yml
+rule_files: [recording.yml, alerts.yml]
+evaluation_interval: 1m
+group_eval_order: [demur-recording, demur-models, demur-service]
+
+tests:
+  - name: Each alarm fires one alert, after its wait, however many replicas report it
+    interval: 1m
+    input_series:
+      - series: demur_alarm{job="demur", instance="b", model="skin", alarm="accuracy_below_target"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="accuracy_below_target"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="confidence_drift"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="delegation_drift"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="queue_growing"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="cases_overdue"}
+        values: 0x9 1x70
+      - series: demur_alarm{job="demur", instance="a", model="skin", alarm="audits_unanswered"}
+        values: 0x9 1x70
+    alert_rule_test:
+      - {alertname: DemurAccuracyBelowTarget, eval_time: 9m}
+      - alertname: DemurAccuracyBelowTarget
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: accuracy_below_target, severity: critical}
+            exp_annotations:
+              summary: Audits show that skin is less accurate than its target.
+      - {alertname: DemurConfidenceDrift, eval_time: 24m}
+      - alertname: DemurConfidenceDrift
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: confidence_drift, severity: warning}
+            exp_annotations:
+              summary: The confidences of skin are unlike those it was certified on.
+      - {alertname: DemurDelegationDrift, eval_time: 24m}
+      - alertname: DemurDelegationDrift
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: delegation_drift, severity: warning}
+            exp_annotations:
+              summary: The delegation rate of skin has left its planned value.
+      - {alertname: DemurQueueGrowing, eval_time: 69m}
+      - alertname: DemurQueueGrowing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: queue_growing, severity: warning}
+            exp_annotations:
+              summary: Cases of skin open faster than reviewers answer them.
+      - {alertname: DemurCasesOverdue, eval_time: 9m}
+      - alertname: DemurCasesOverdue
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: cases_overdue, severity: warning}
+            exp_annotations:
+              summary: Cases of skin are past their deadline.
+      - {alertname: DemurAuditsUnanswered, eval_time: 9m}
+      - alertname: DemurAuditsUnanswered
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, alarm: audits_unanswered, severity: warning}
+            exp_annotations:
+              summary: Audits of skin get no label, so its accuracy is in doubt.
+
+  - name: A model and a replica that stop working
+    interval: 1m
+    input_series:
+      - series: demur_planned_delegation_rate{job="demur", instance="a", model="skin"}
+        values: 0.4x9 1x10
+      - series: up{job="demur", instance="a"}
+        values: 1x9 0x10
+      - series: up{job="other", instance="a"}
+        values: 0x20
+      - series: demur_storage_up{job="demur", instance="b"}
+        values: 1x9 0x10
+    alert_rule_test:
+      - {alertname: DemurDefersEverything, eval_time: 14m}
+      - alertname: DemurDefersEverything
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: demur, model: skin, severity: warning}
+            exp_annotations:
+              summary: The operating point of skin accepts no item.
+      - {alertname: DemurReplicaDown, eval_time: 11m}
+      - alertname: DemurReplicaDown
+        eval_time: 12m
+        exp_alerts:
+          - exp_labels: {job: demur, instance: a, severity: critical}
+            exp_annotations:
+              summary: The replica a does not answer.
+      - {alertname: DemurStorageDown, eval_time: 10m}
+      - alertname: DemurStorageDown
+        eval_time: 11m
+        exp_alerts:
+          - exp_labels: {job: demur, instance: b, severity: critical}
+            exp_annotations:
+              summary: The replica b cannot read Redis, and refuses all work.
+
+  - name: Failures alert even when nothing succeeds, but rare ones and callers' mistakes do not
+    interval: 1m
+    input_series:
+      - series: demur_request_errors_total{job="demur-dead", code="503"}
+        values: 0+60x20
+      - series: demur_request_errors_total{job="demur", code="503"}
+        values: 0+1x20
+      - series: demur_request_errors_total{job="demur", code="422"}
+        values: 0+600x20
+      - series: demur_decisions_total{job="demur", model="skin", status="accepted"}
+        values: 0+600x20
+    alert_rule_test:
+      - alertname: DemurRequestsFailing
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {job: demur-dead, severity: critical}
+            exp_annotations:
+              summary: More than one request fails with a 5xx for each 100 decisions.
+
+  - name: Counters add up over replicas, and gauges do not
+    interval: 1m
+    input_series:
+      - series: demur_decisions_total{job="demur", instance="a", model="skin", status="accepted"}
+        values: 0+120x20
+      - series: demur_decisions_total{job="demur", instance="b", model="skin", status="accepted"}
+        values: 0+60x20
+      - series: demur_decisions_total{job="demur", instance="b", model="skin", status="deferred"}
+        values: 0+60x20
+      - series: demur_verdicts_given{job="demur", instance="a", model="skin"}
+        values: 0+2x20
+      - series: demur_verdicts_given{job="demur", instance="b", model="skin"}
+        values: 0+2x20
+    promql_expr_test:
+      - expr: model:demur_delegation:ratio_rate5m
+        eval_time: 20m
+        exp_samples:
+          - {labels: 'model:demur_delegation:ratio_rate5m{job="demur", model="skin"}', value: 0.25}
+      - expr: round(model:demur_verdicts:per_hour)
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{job="demur", model="skin"}', value: 120}

@@ -1,0 +1,35 @@
+"""A made-up past, written straight into a model's streams as the service would have written it."""
+
+import numpy as np
+
+from demur.estimation import Tally
+from demur_service.database import model_key
+from demur_service.records import Batch, Row, pack
+
+
+def write_history(redis, model, moments, rows_each, share, seed=0, error_rate=0.05):
+    """A batch at each moment (in ms), each case answered. Returns the accepted items' tally."""
+    rng = np.random.default_rng(seed)
+    shape = (len(moments), rows_each)
+    score = rng.normal(3, 2, shape)
+    confidence, accepted = 1 / (1 + np.exp(-score)), score > 1
+    probability = np.where(accepted, share * rng.uniform(0.5, 1.5, shape), 1)
+    drawn, wrong = rng.random(shape) < probability, rng.random(shape) < error_rate
+    together = redis.pipeline(transaction=False)
+    for at, moment in enumerate(moments):
+        columns = (each[at].tolist() for each in (confidence, score, accepted, probability, drawn))
+        rows = [
+            Row("caller", 0, r, s, None if sure else "low_confidence", p, audited=sure and case)
+            for r, s, sure, p, case in zip(*columns, strict=True)
+        ]
+        batch = Batch("1", "float32", "1", rows, share)
+        together.xadd(model_key(model, "decisions"), {"batch": pack(batch)}, f"{moment}-0")
+        for row in np.flatnonzero(drawn[at]):
+            finding = {"place": f"{moment}-0-{row:04d}", "facts": pack(batch.only(rows[row]))}
+            finding |= {"label": int(wrong[at, row]), "previous": "", "recheck": ""}
+            together.xadd(model_key(model, "findings"), finding, f"{moment}-{row}")
+        if len(together) > 1000:
+            together.execute()
+    together.execute()
+    marks = {"right": (drawn & ~wrong)[accepted], "wrong": (drawn & wrong)[accepted]}
+    return Tally.of(confidence[accepted], probability[accepted], **marks)
