@@ -1,6 +1,5 @@
-"""The ASGI application: predictions go to their bare route, and all else to FastAPI."""
+"""The ASGI application: predictions go to their bare routes, and all else to FastAPI."""
 
-import re
 from importlib.metadata import version
 from typing import Any
 
@@ -9,31 +8,39 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from demur_service import console
-from demur_service.api import cases, decisions, health, models, tokens, webhooks
+from demur_service.api import cases, decisions, health, models, predict, tokens, webhooks
 from demur_service.api.access import ANYONE
+from demur_service.api.bare import BareServer
 from demur_service.api.bodies import limited
 from demur_service.api.openapi import document
-from demur_service.api.predict import PredictRoute
 from demur_service.api.problems import FORESEEN, problem_response
 from demur_service.monitoring import routes as monitoring
 from demur_service.predicting import Predictor
+from demur_service.protocols import open_inference, torchserve_api
 from demur_service.service import Service
 
 _MAX_JSON_BODY = 2**20
-_PREDICT = re.compile(r"/v1/models/([^/]+)/predict")
+_BARE_ROUTES = (*predict.ROUTES, open_inference.ROUTE, torchserve_api.ROUTE)
+# Each protocol has its own shape of error. They are told apart by a path's first part.
+_REFUSALS = {
+    "v2": open_inference.refuse,
+    "models": torchserve_api.refuse,
+    "predictions": torchserve_api.refuse,
+}
 
 
 def create_app(service: Service, predictor: Predictor) -> ASGIApp:
-    predict = PredictRoute(predictor, service.settings.max_body)
+    bare = BareServer(service, predictor)
     api = _api(service, predictor)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["method"] == "POST" and (route := _PREDICT.fullmatch(scope["path"])):
-            await predict(route[1], scope, receive, send)
-        else:
-            # Curl calls its JSON a form. Forgeries are stopped in `access`, not by their type.
-            MutableHeaders(scope=scope)["content-type"] = "application/json"
-            await api(scope, limited(receive, dict(scope["headers"]), _MAX_JSON_BODY), send)
+        for route in _BARE_ROUTES:
+            if scope["method"] in route.methods and (path := route.path.fullmatch(scope["path"])):
+                await bare.serve(route, path, scope, receive, send)
+                return
+        # Curl calls its JSON a form. Forgeries are stopped in `access`, not by their type.
+        MutableHeaders(scope=scope)["content-type"] = "application/json"
+        await api(scope, limited(receive, dict(scope["headers"]), _MAX_JSON_BODY), send)
 
     return app
 
@@ -48,13 +55,16 @@ def _api(service: Service, predictor: Predictor) -> FastAPI:
     api.state.service, api.state.predictor = service, predictor
     for routes in (cases, decisions, health, monitoring, models, tokens, webhooks, console):
         api.include_router(routes.router)
+    for protocol in (open_inference, torchserve_api):
+        api.include_router(protocol.router)
 
     @api.get("/openapi.json", dependencies=[ANYONE], include_in_schema=False)
     async def openapi() -> dict[str, Any]:
         return document(api)
 
-    async def respond(_: Request, error: Exception) -> Response:
-        return problem_response(error)
+    async def respond(request: Request, error: Exception) -> Response:
+        first_part = request.scope["path"].removeprefix("/").partition("/")[0]
+        return _REFUSALS.get(first_part, problem_response)(error)
 
     for error_type in (*FORESEEN, Exception):
         api.add_exception_handler(error_type, respond)

@@ -5,11 +5,14 @@ from typing import Any
 import msgspec
 from fastapi import FastAPI
 
+from demur_service.api.predict import BatchItem
 from demur_service.api.problems import MEDIA_TYPE
+from demur_service.protocols.admitted import MAX_ITEMS
 from demur_service.schemas import Problem
 from demur_service.submissions import TextBody, ValuesBody
 
 _SCHEMAS = "#/components/schemas/"
+_DECISION = {"$ref": _SCHEMAS + "Decision"}
 _FILE = {"type": "string", "format": "binary"}
 _EXTRAS = {
     "reference": {"type": "string", "maxLength": 200},
@@ -20,11 +23,12 @@ _EXTRAS = {
 
 def document(app: FastAPI) -> dict[str, Any]:
     whole = app.openapi()
-    bodies, schemas = msgspec.json.schema_components(
-        [TextBody, ValuesBody], ref_template=_SCHEMAS + "{name}"
+    (batch_item, *bodies), schemas = msgspec.json.schema_components(
+        [BatchItem, TextBody, ValuesBody], ref_template=_SCHEMAS + "{name}"
     )
     whole["components"]["schemas"].update(schemas, Problem=Problem.model_json_schema())
-    whole["paths"]["/v1/models/{name}/predict"] = {"post": _predict(list(bodies))}
+    whole["paths"]["/v1/models/{name}/predict"] = {"post": _predict(bodies)}
+    whole["paths"]["/v1/models/{name}/batch"] = {"post": _batch(batch_item)}
     problem = {MEDIA_TYPE: {"schema": {"$ref": _SCHEMAS + "Problem"}}}
     for operations in whole["paths"].values():
         for operation in operations.values():
@@ -34,25 +38,50 @@ def document(app: FastAPI) -> dict[str, Any]:
 
 
 def _predict(json_bodies: list[dict[str, Any]]) -> dict[str, Any]:
-    form = {"type": "object", "properties": {"file": _FILE, **_EXTRAS}, "required": ["file"]}
-    decision = {"application/json": {"schema": {"$ref": _SCHEMAS + "Decision"}}}
+    bodies = {
+        "application/octet-stream": _FILE,
+        "multipart/form-data": _object({"file": _FILE}, _EXTRAS),
+        "application/json": {"oneOf": json_bodies},
+    }
+    operation = _operation("Predict", bodies, "The stored decision.", _DECISION)
+    operation["parameters"] += [
+        {"name": name, "in": "query", "schema": schema} for name, schema in _EXTRAS.items()
+    ]
+    return operation
+
+
+def _batch(item: dict[str, Any]) -> dict[str, Any]:
+    many = {"type": "array", "minItems": 1, "maxItems": MAX_ITEMS}
+    bodies = {
+        "application/json": _object({"items": {**many, "items": item}}),
+        "multipart/form-data": _object({"file": {**many, "items": _FILE}}, _EXTRAS),
+    }
+    failure = _object({"status": {"const": "error"}, "error": {"$ref": _SCHEMAS + "Problem"}})
+    results = _object({"results": {**many, "items": {"oneOf": [_DECISION, failure]}}})
+    return _operation("Predict batch", bodies, "A result for each item, in order.", results)
+
+
+def _operation(
+    summary: str, bodies: dict[str, Any], returns: str, reply: dict[str, Any]
+) -> dict[str, Any]:
     return {
         "tags": ["decisions"],
-        "summary": "Predict",
-        "operationId": "predict",
+        "summary": summary,
+        "operationId": summary.lower().replace(" ", "_"),
         "security": [{"HTTPBearer": []}],
         "parameters": [
             {"name": "name", "in": "path", "required": True, "schema": {"type": "string"}},
             {"name": "Idempotency-Key", "in": "header", "schema": {"type": "string"}},
-            *({"name": name, "in": "query", "schema": schema} for name, schema in _EXTRAS.items()),
         ],
         "requestBody": {
             "required": True,
-            "content": {
-                "application/octet-stream": {"schema": _FILE},
-                "multipart/form-data": {"schema": form},
-                "application/json": {"schema": {"oneOf": json_bodies}},
-            },
+            "content": {media_type: {"schema": body} for media_type, body in bodies.items()},
         },
-        "responses": {"200": {"description": "The stored decision.", "content": decision}},
+        "responses": {
+            "200": {"description": returns, "content": {"application/json": {"schema": reply}}}
+        },
     }
+
+
+def _object(required: dict[str, Any], optional: dict[str, Any] | None = None) -> dict[str, Any]:
+    return {"type": "object", "properties": required | (optional or {}), "required": [*required]}

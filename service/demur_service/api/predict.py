@@ -1,91 +1,105 @@
-"""POST /v1/models/{name}/predict, as bare ASGI: a framework would cost more than a small model."""
+"""The native routes that predict: one item, or a batch with a result or an error for each."""
 
-import time
-from typing import Any
-from urllib.parse import parse_qsl
+import re
+from typing import Annotated, Any
 
 import msgspec
-from starlette.datastructures import UploadFile
-from starlette.requests import ClientDisconnect, Request
-from starlette.types import Message, Receive, Scope, Send
+import numpy as np
 
-from demur_service.api.bodies import limited, read_body
+from demur_service.api.bare import BareRoute, Received, Reply
 from demur_service.api.problems import problem_response
 from demur_service.errors import InvalidRequestError
-from demur_service.monitoring.counters import time_prediction
-from demur_service.predicting import Predictor
-from demur_service.roles import bearer
+from demur_service.protocols.admitted import Admitted, Result, check_count, explained
+from demur_service.protocols.reading import MULTIPART, from_body, from_form, query_of, read_form
 from demur_service.schemas import ItemKind
-from demur_service.submissions import Submission, from_json
+from demur_service.submissions import Extras, Submission
 
-_JSON = (b"content-type", b"application/json")
 _encode = msgspec.json.Encoder().encode
 
 
-class PredictRoute:
-    def __init__(self, predictor: Predictor, max_body: int) -> None:
-        self._predictor = predictor
-        self._max_body = max_body
+class BatchItem(Extras):
+    """One of `image` (a file's bytes in base64), `text` and `values`, as the model takes."""
 
-    async def __call__(self, model: str, scope: Scope, receive: Receive, send: Send) -> None:
-        started = time.perf_counter()
-        try:
-            reply = _encode(await self._predict(model, scope, receive))
-        except ClientDisconnect:
-            return None
-        except Exception as error:
-            await problem_response(error)(scope, receive, send)
-            return
-        headers = [_JSON, (b"content-length", b"%d" % len(reply))]
-        await send({"type": "http.response.start", "status": 200, "headers": headers})
-        await send({"type": "http.response.body", "body": reply})
-        time_prediction(model, time.perf_counter() - started)
-
-    async def _predict(self, model: str, scope: Scope, receive: Receive) -> dict[str, Any]:
-        headers: dict[bytes, bytes] = dict(scope["headers"])
-        secret = bearer(headers.get(b"authorization", b"").decode("latin-1"))
-        caller, deployment = await self._predictor.admit(secret, model)
-        body = await read_body(limited(receive, headers, self._max_body))
-
-        kind = deployment.live.bundle.manifest.preprocessing.kind
-        content_type = headers.get(b"content-type", b"").lower()
-        if content_type.startswith(b"multipart/form-data"):
-            submission = await _from_form(kind, scope, body)
-        else:
-            submission = _from_body(kind, content_type, body)
-        if query := scope["query_string"]:
-            submission.attach_fields(dict(parse_qsl(query.decode("latin-1"))))
-        submission.caller = caller.id
-        if key := headers.get(b"idempotency-key"):
-            submission.idempotency_key = key.decode("latin-1")
-        return await self._predictor.predict(secret, deployment, submission)
+    image: bytes | None = None
+    text: str | None = None
+    values: list[float] | None = None
+    idempotency_key: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
-def _from_body(kind: ItemKind, content_type: bytes, body: bytes) -> Submission:
-    """The model's kind says how to read a body, since curl calls every body a form."""
-    if kind == "image":
-        if body.startswith(b"{"):
-            raise InvalidRequestError("This model takes an image file's bytes, and got JSON.")
-        return Submission(body)
-    # A browser's fetch() calls its JSON plain text.
-    if kind == "text" and content_type.startswith(b"text/plain") and not body.startswith(b"{"):
-        try:
-            return Submission(body.decode("utf-8-sig"))
-        except UnicodeDecodeError as error:
-            raise InvalidRequestError(f"The text is not UTF-8: {error}") from None
-    return from_json(kind, body)
+class _Batch(msgspec.Struct, forbid_unknown_fields=True):
+    # Each is decoded by itself, so that a malformed one fails alone.
+    items: list[msgspec.Raw]
 
 
-async def _from_form(kind: ItemKind, scope: Scope, body: bytes) -> Submission:
-    async def replay() -> Message:
-        return {"type": "http.request", "body": body}
+_decode_batch = msgspec.json.Decoder(_Batch).decode
+_decode_item = msgspec.json.Decoder(BatchItem).decode
+_UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
-    # Given "app", Starlette reports a malformed form as a 400.
-    async with Request({**scope, "app": None}, replay).form(max_fields=8, max_files=8) as form:
-        files = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
-        if len(files) != 1:
-            raise InvalidRequestError(f"The form must hold one file, and holds {len(files)}.")
-        content_type = (files[0].content_type or "").encode()
-        submission = _from_body(kind, content_type, await files[0].read())
-        submission.attach_fields({name: v for name, v in form.items() if isinstance(v, str)})
+
+async def _predict(admitted: Admitted, received: Received) -> Reply:
+    content_type = received.content_type
+    if content_type.startswith(MULTIPART):
+        submission = from_form(admitted.kind, *await read_form(received))
+    else:
+        submission = from_body(admitted.kind, content_type, received.body)
+    if received.scope["query_string"]:
+        submission.attach_fields(query_of(received))
+    return Reply(_encode(await admitted.decide(submission)))
+
+
+async def _predict_batch(admitted: Admitted, received: Received) -> Reply:
+    if received.scope["query_string"]:
+        raise InvalidRequestError("A batch takes no query: attach things to each of its items.")
+    read = _files if received.content_type.startswith(MULTIPART) else _json_items
+    results = await admitted.decide_each(await read(admitted.kind, received))
+    return Reply(_encode({"results": list(map(_entry, results))}))
+
+
+async def _json_items(kind: ItemKind, received: Received) -> list[Submission | Exception]:
+    try:
+        items = _decode_batch(received.body).items
+    except _UNREADABLE as error:
+        shape = f'{{"items": [{{"{kind}": ...}}, ...]}}'
+        raise InvalidRequestError(f"A batch is JSON like {shape}: {error}") from None
+    check_count(len(items))
+    return [_json_item(kind, item) for item in items]
+
+
+def _json_item(kind: ItemKind, encoded: msgspec.Raw) -> Submission | Exception:
+    try:
+        given = _decode_item(encoded)
+        item = getattr(given, kind)
+        if item is None or (given.image, given.text, given.values).count(None) != 2:
+            return InvalidRequestError(f"Each item of this model has the field {kind!r} alone.")
+        submission = Submission(np.array(item) if kind == "values" else item)
+        submission.attach(given)
+    except _UNREADABLE as error:
+        return InvalidRequestError(f"This item is malformed: {error}")
+    except InvalidRequestError as error:
+        return error
+    submission.idempotency_key = given.idempotency_key
     return submission
+
+
+async def _files(kind: ItemKind, received: Received) -> list[Submission | Exception]:
+    uploads, fields = await read_form(received)
+    check_count(len(uploads))
+    submissions: list[Submission | Exception] = []
+    for upload in uploads:
+        try:
+            submissions.append(from_form(kind, [upload], fields))
+        except InvalidRequestError as error:
+            submissions.append(error)
+    return submissions
+
+
+def _entry(result: Result) -> dict[str, Any]:
+    if isinstance(result, Exception):
+        return {"status": "error", "label": None, "error": explained(result)[0].model_dump()}
+    return result
+
+
+ROUTES = (
+    BareRoute(("POST",), re.compile(r"/v1/models/([^/]+)/predict"), _predict, problem_response),
+    BareRoute(("POST",), re.compile(r"/v1/models/([^/]+)/batch"), _predict_batch, problem_response),
+)

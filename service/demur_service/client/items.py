@@ -1,6 +1,5 @@
 """What a caller may pass as an item, and the fields that it is sent as."""
 
-import io
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
@@ -12,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur_service.errors import InvalidRequestError
+from demur_service.pixels import png_of
 from demur_service.schemas import ItemKind
 
 AnyItem = bytes | str | os.PathLike[str] | Sequence[float] | NDArray[Any]
@@ -81,12 +81,3 @@ def _content(kind: ItemKind, item: AnyItem) -> bytes | str | list[float]:
                 raise ValueError("this is not one row of finite numbers")
             return list(row.tolist())
     raise TypeError(f"this is {type(item).__name__} {getattr(item, 'dtype', '')}".strip())
-
-
-def png_of(pixels: NDArray[np.uint8]) -> bytes:
-    from PIL import Image
-
-    file = io.BytesIO()
-    is_grey = pixels.shape[2:] == (1,)
-    Image.fromarray(pixels[..., 0] if is_grey else pixels).save(file, "PNG", compress_level=1)
-    return file.getvalue()
