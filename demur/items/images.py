@@ -2,6 +2,7 @@
 
 import io
 import math
+import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -165,11 +166,17 @@ def _decode(image: Image.Image) -> Image.Image:
     # Loading comes first: TIFF turns itself as it loads, and a PNG's EXIF may follow its pixels.
     image.load()
     picture = _to_8_bits(image)
-    if image.info:
-        turn = _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
-        if turn is not None:
-            return picture.transpose(turn)
-    return picture
+    turn = _turn_upright(image)
+    return picture if turn is None else picture.transpose(turn)
+
+
+def _turn_upright(image: Image.Image) -> Image.Transpose | None:
+    if not image.info:  # Spares a plain PNG the search for EXIF.
+        return None
+    try:
+        return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, struct.error):  # Damaged EXIF: viewers show the picture as it is stored.
+        return None
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -229,3 +229,11 @@ def test_the_eight_orientations_of_a_real_photo_agree(shared_data):
     assert len(arrays) == 8
     # Each photo shows its own number, and was compressed on its own.
     assert max(distance(array, arrays[0]) for array in arrays) < 1.5
+
+
+@pytest.mark.filterwarnings("ignore:.*EXIF")
+@pytest.mark.parametrize("file_format", ["JPEG", "PNG", "WEBP"])
+@pytest.mark.parametrize("exif", [b"Exif\0\0rubbish!", b"Exif\0\0II*\0\x08\0\0\0\x09\0cut"])
+def test_damaged_exif_leaves_the_picture_as_it_is_stored(file_format, exif):
+    content = saved(quadrants(), file_format, exif=exif, dpi=(72, 72))
+    assert distance(pixels(content), quadrants()) < 5
