@@ -1,5 +1,5 @@
-"""The pages for reviewers and operators."""
+"""The pages for reviewers and operators. They are static files that talk to the HTTP API."""
 
-from fastapi import APIRouter
+from demur_service.console.routes import router
 
-router = APIRouter()
+__all__ = ["router"]

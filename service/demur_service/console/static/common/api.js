@@ -1,0 +1,50 @@
+// The HTTP API. The session cookie counts only together with the X-Demur-Console header.
+
+const PATIENCE_MS = 60_000;
+
+/** Fires "ended" when the service no longer knows this browser's session. */
+export const session = new EventTarget();
+
+export class ApiError extends Error {
+  /** `status` is 0 when no reply came. */
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+
+  /** Whether the same request may succeed later. */
+  get passing() {
+    return this.status === 0 || this.status === 408 || this.status === 429 || this.status >= 500;
+  }
+}
+
+/** A tag for templates that escapes each value as one part of an address. */
+export function path(parts, ...values) {
+  return String.raw(parts, ...values.map(encodeURIComponent));
+}
+
+/** Gives parsed JSON, a Blob for any other body, or null for none. */
+export async function api(method, route, body, { token, keepalive } = {}) {
+  let response, content;
+  try {
+    response = await fetch(`../v1${route}`, {
+      method,
+      keepalive,
+      cache: "no-store",
+      signal: AbortSignal.timeout(PATIENCE_MS),
+      headers: { "x-demur-console": "1", ...(token && { authorization: `Bearer ${token}` }) },
+      body: body && JSON.stringify(body),
+    });
+    content = await read(response);
+  } catch {
+    throw new ApiError(0, "The service cannot be reached.");
+  }
+  if (response.ok) return content;
+  if (response.status === 401 && !token) session.dispatchEvent(new Event("ended"));
+  throw new ApiError(response.status, content?.detail ?? `The reply was ${response.status}.`);
+}
+
+function read(response) {
+  if (response.status === 204) return null;
+  return response.headers.get("content-type")?.includes("json") ? response.json() : response.blob();
+}

@@ -1,0 +1,34 @@
+import { h } from "./dom.js";
+
+/** Opens a modal dialog, which leaves the page when it closes. */
+export function openDialog(title, ...content) {
+  const dialog = h(
+    "dialog",
+    { "aria-label": title, onclose: () => dialog.remove() },
+    h("h2", title),
+    content,
+  );
+  document.querySelector("main").append(dialog);
+  dialog.showModal();
+  return dialog;
+}
+
+/** Buttons that close their dialog, each with its `value` as the dialog's `returnValue`. */
+export function closers(...buttons) {
+  return h("form.buttons.end", { method: "dialog" }, buttons);
+}
+
+/** Whether the user agrees. Cancel has the focus, so a stray Enter does nothing. */
+export function ask(title, explanation, action, { danger = false } = {}) {
+  const dialog = openDialog(
+    title,
+    h("p", explanation),
+    closers(
+      h("button", { autofocus: true }, "Cancel"),
+      h(danger ? "button.danger" : "button.primary", { value: "yes" }, action),
+    ),
+  );
+  return new Promise((resolve) => {
+    dialog.addEventListener("close", () => resolve(dialog.returnValue === "yes"));
+  });
+}

@@ -1,0 +1,97 @@
+// Signs in, then shows the page that the address names.
+
+import { drawBar } from "./bar.js";
+import { api, session } from "./common/api.js";
+import { h } from "./common/dom.js";
+import { clearNotices } from "./common/notices.js";
+import { Outbox } from "./review/outbox.js";
+import { queuesPage } from "./review/queues.js";
+import { signIn, signInPage } from "./sign-in.js";
+
+// A page takes { user, outbox, parts, signal } and gives its element. `parts` is the rest of the
+// address, and `signal` aborts when the user leaves.
+const PAGES = new Map([
+  ["review", queuesPage],
+  ["models", async (visit) => (await import("./admin/model.js")).modelPage(visit)],
+  ["tokens", async (visit) => (await import("./admin/tokens.js")).tokensPage(visit)],
+  ["webhooks", async (visit) => (await import("./admin/webhooks.js")).webhooksPage(visit)],
+]);
+
+const main = document.querySelector("main");
+let user = null;
+let outbox = null;
+let leaving = new AbortController();
+
+async function show(page, section, parts) {
+  leaving.abort();
+  leaving = new AbortController();
+  const { signal } = leaving;
+  document.title = "Demur";
+  drawBar(user, section, signOut);
+  main.replaceChildren();
+  const content = await page({ user, outbox, parts, signal }).catch(failure);
+  if (signal.aborted) return;
+  main.replaceChildren(content);
+  main.querySelector("[autofocus]")?.focus();
+}
+
+function failure(error) {
+  return h(
+    "div.message",
+    h("h1", "This page cannot be shown"),
+    h("p", error.message),
+    h("button", { onclick: () => location.reload() }, "Try again"),
+  );
+}
+
+function enter(holder) {
+  outbox?.close();
+  clearNotices();
+  user = holder;
+  outbox = new Outbox(user);
+  route();
+}
+
+function leave(reason) {
+  outbox?.close();
+  clearNotices();
+  user = outbox = null;
+  show(async () => signInPage(enter, reason));
+}
+
+async function signOut() {
+  leaving.abort();
+  await outbox.flush();
+  try {
+    await api("DELETE", "/session");
+    leave(unsentVerdicts());
+  } catch (error) {
+    if (user) show(async () => failure(new Error(`You are still signed in. ${error.message}`)));
+  }
+}
+
+function unsentVerdicts() {
+  return outbox?.size ? "Some verdicts are not sent yet. Sign in again to send them." : "";
+}
+
+async function route() {
+  const token = new URLSearchParams(location.hash.slice(1)).get("token");
+  if (token !== null) {
+    history.replaceState(null, "", location.pathname);
+    return signIn(token).then(enter, (error) => leave(error.message));
+  }
+  if (!user) {
+    return api("GET", "/session").then(enter, (error) => {
+      leave(error.status === 401 ? "" : error.message);
+    });
+  }
+  const [section, ...parts] = location.hash.split("/").slice(1).map(decodeURIComponent);
+  if (PAGES.has(section)) return show(PAGES.get(section), section, parts);
+  return show(queuesPage, "review", []);
+}
+
+session.addEventListener("ended", () => {
+  if (user) leave(`Your session has ended. ${unsentVerdicts()}`);
+});
+addEventListener("hashchange", route);
+route();
