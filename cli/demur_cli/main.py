@@ -4,17 +4,62 @@ from importlib.metadata import version
 from typing import Annotated
 
 import typer
+from typer.core import TyperGroup
 
 from demur.errors import DemurError
-from demur_cli import evaluation, importing, scoring, serving, training
+from demur_cli import evaluation, exporting, importing, scoring, serving, training
 from demur_cli.options import console, errors
+from demur_cli.remote import (
+    decisions,
+    models,
+    operating_point,
+    predicting,
+    queue,
+    stats,
+    tokens,
+    webhooks,
+)
 
 # The extra that brings each optional package.
 _EXTRAS = {"onnxscript": "train", "timm": "train", "torch": "train", "transformers": "text"}
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for group in (training, importing, evaluation, scoring, serving):
+_SECTIONS = {
+    "Try it": ("demo",),
+    "Make a model": ("train", "import", "evaluate", "compare", "score", "export", "retrain"),
+    "Run the service": ("serve", "backup", "restore", "recover-token"),
+    "Use a running service": ("predict", "queue", "decisions"),
+    "Operate it": ("stats", "operating-point", "models", "tokens", "webhooks"),
+}
+
+
+class _InSections(TyperGroup):
+    """The help lists commands in the order in which a new user needs them."""
+
+    def list_commands(self, ctx: object) -> list[str]:
+        section_of = {name: section for section, names in _SECTIONS.items() for name in names}
+        placed = [name for name in section_of if name in self.commands]
+        for name in placed:
+            self.commands[name].rich_help_panel = section_of[name]  # type: ignore[attr-defined]
+        return placed + [name for name in self.commands if name not in section_of]
+
+
+app = typer.Typer(
+    cls=_InSections, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
+for group in (
+    training,
+    importing,
+    evaluation,
+    scoring,
+    serving,
+    exporting,
+    predicting,
+    stats,
+    operating_point,
+):
     app.add_typer(group.app)
+for group in (queue, decisions, models, tokens, webhooks):
+    app.add_typer(group.app, name=group.__name__.rpartition(".")[2])
 
 
 def _print_version(wanted: bool) -> None:

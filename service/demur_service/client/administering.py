@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from demur.operating_point import Goal, OperatingPoint
 from demur_service.client.connection import Connection, Identified, id_of
+from demur_service.monitoring.schemas import Curves, Stats
 from demur_service.schemas import (
     Case,
     Change,
@@ -78,8 +79,12 @@ class Administering(Connection):
         path = ("models", model, _POINT, "rollback")
         return self._call(PointInForce, "POST", *path, query={"version": version})
 
-    def stats(self, model: str) -> dict[str, Any]:
-        return self._call(dict[str, Any], "GET", "models", model, "stats")
+    def stats(self, model: str, error_cost: float | None = None) -> Stats:
+        """`error_cost` prices an error in the figures' `value`."""
+        return self._call(Stats, "GET", "models", model, "stats", query={"error_cost": error_cost})
+
+    def curves(self, model: str, version: str | None = None) -> Curves:
+        return self._call(Curves, "GET", "models", model, "curve", query={"version": version})
 
     def cases(
         self, model: str, only: Literal["open", "raised", "overdue"] = "open", limit: int = 100

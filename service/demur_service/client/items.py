@@ -43,7 +43,7 @@ class _RowFile(msgspec.Struct):
 def fields_of(kind: ItemKind, tagged: Tagged) -> dict[str, Any]:
     """The item under its kind's name, and the extras that are set."""
     try:
-        fields = {kind: _content(kind, tagged.item)}
+        fields: dict[str, Any] = {kind: _content(kind, tagged.item)}
     except OSError as error:
         raise InvalidRequestError(f"The file cannot be read: {error}") from error
     except (TypeError, ValueError) as error:

@@ -50,8 +50,7 @@ class Reviewing(Connection):
         response = self._send("GET", "cases", id_of(case), "item")
         if response.headers.get("content-type") != "application/json":
             return response.content
-        item: ReviewedItem
-        (item,) = response.json().values()
+        (item,) = self._parse(dict[str, str | list[float]], response).values()
         return item
 
     def answer(self, claim: Leased, label: str | None, note: str | None = None) -> None:

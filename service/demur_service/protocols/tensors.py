@@ -91,7 +91,8 @@ class Tensor:
         return [text.encode() for text in flat]
 
     def _split(self, binary: memoryview) -> list[bytes]:
-        found, at = [], 0
+        found: list[bytes] = []
+        at = 0
         while at + _LENGTH.size <= len(binary) and len(found) < self._count:
             start = at + _LENGTH.size
             at = start + _LENGTH.unpack_from(binary, at)[0]
@@ -108,7 +109,7 @@ class Tensor:
 def tensors_of(inputs: Sequence[Input], binary: memoryview) -> list[Tensor]:
     tensors, at = [], 0
     for given in inputs:
-        size = given.parameters and given.parameters.binary_data_size
+        size = given.parameters.binary_data_size if given.parameters else None
         tensors.append(Tensor(given, None if size is None else binary[at : at + size]))
         at += size or 0
     if at != len(binary):

@@ -1,0 +1,158 @@
+"""The record of decisions as CSV, JSON Lines or Parquet, with the items that are still kept."""
+
+import csv
+import json
+import mimetypes
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import msgspec
+
+from demur.errors import SettingError
+from demur.spreadsheets import as_cell
+from demur_service.client import Client
+from demur_service.client.parquet import write_parquet
+from demur_service.errors import GoneError
+from demur_service.new_files import new_file
+from demur_service.schemas import ExportedDecision, PointInForce
+
+_ROWS_AT_A_TIME = 10_000
+_DOWNLOADS = 8
+
+
+class ExportedRow(ExportedDecision):
+    """A decision with its operating point spelt out, so that the file stands by itself."""
+
+    goal: str
+    certified: bool
+    threshold: str
+    """The score and its least accepted value. It is text since that may be infinite."""
+    item_file: str | None
+
+
+class Exported(NamedTuple):
+    decisions: int
+    items: int
+
+
+Rows = Iterator[list[dict[str, Any]]]
+
+
+def export_decisions(
+    client: Client,
+    model: str,
+    path: Path,
+    *,
+    items: Path | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+) -> Exported:
+    """Write a new file in the format that its suffix names, in constant memory."""
+    write = _WRITERS.get(path.suffix.lower())
+    if write is None:
+        raise SettingError(f"The file's name must end in one of {', '.join(_WRITERS)}.")
+    decisions = saved = 0
+
+    def counted(chunks: Rows) -> Rows:
+        nonlocal decisions, saved
+        for rows in chunks:
+            if items:
+                saved += _save_items(client, rows, items)
+            decisions += len(rows)
+            yield rows
+
+    with new_file(path) as draft:
+        draft.touch(0o600)
+        if items:
+            items.mkdir(0o700, parents=True, exist_ok=True)
+        write(counted(_rows(client, model, since, until)), draft)
+    return Exported(decisions, saved)
+
+
+def _rows(client: Client, model: str, since: datetime | None, until: datetime | None) -> Rows:
+    points: dict[str, PointInForce] = {}
+    spelt: dict[tuple[str, str], dict[str, Any]] = {}
+
+    def row_of(decision: ExportedDecision) -> dict[str, Any]:
+        rule = (decision.operating_point, decision.variant)
+        if rule not in spelt:
+            if decision.operating_point not in points:
+                points.update({point.id: point for point in client.operating_points(model)})
+            point = points[decision.operating_point]
+            threshold = point.thresholds[decision.variant]
+            spelt[rule] = {
+                "goal": str(point.goal),
+                "certified": point.certified,
+                "threshold": f"{threshold.score} >= {threshold.value!r}",
+                "item_file": None,
+            }
+        return decision.model_dump() | spelt[rule]
+
+    rows = map(row_of, client.decisions(model, since=since, until=until))
+    while chunk := list(islice(rows, _ROWS_AT_A_TIME)):
+        yield chunk
+
+
+def _save_items(client: Client, rows: list[dict[str, Any]], folder: Path) -> int:
+    def save(row: dict[str, Any]) -> bool:
+        try:
+            content, suffix = item_file(client.item(row["id"]))
+        except GoneError:  # Erased since its page was read.
+            row["has_item"] = False
+            return False
+        row["item_file"] = Path(row["id"] + suffix).name
+        write_private(folder / row["item_file"], content)
+        return True
+
+    with ThreadPoolExecutor(_DOWNLOADS) as pool:
+        return sum(pool.map(save, [row for row in rows if row["has_item"]]))
+
+
+def item_file(item: bytes | str | list[float]) -> tuple[bytes, str]:
+    """An item as a file's content and suffix."""
+    if isinstance(item, str):
+        return item.encode(), ".txt"
+    if isinstance(item, list):
+        return json.dumps({"values": item}).encode(), ".json"
+    from demur.items.images import media_type
+
+    its_type = media_type(item)
+    return item, mimetypes.guess_extension(its_type) or f".{its_type.partition('/')[2]}"
+
+
+def write_private(path: Path, content: bytes) -> None:
+    with open(path, "wb", opener=partial(os.open, mode=0o600)) as file:
+        file.write(content)
+
+
+def _write_json_lines(chunks: Rows, path: Path) -> None:
+    with path.open("wb") as file:
+        file.writelines(map(msgspec.json.Encoder().encode_lines, chunks))
+
+
+def _write_csv(chunks: Rows, path: Path) -> None:
+    # Without the mark, Excel reads UTF-8 in the system's code page.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(ExportedRow.model_fields)
+        for rows in chunks:
+            writer.writerows(map(_cell, row.values()) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, bool | list | datetime):
+        return msgspec.json.encode(value).decode().strip('"')
+    return as_cell(value)
+
+
+_WRITERS: dict[str, Callable[[Rows, Path], None]] = {
+    ".csv": _write_csv,
+    ".jsonl": _write_json_lines,
+    ".parquet": partial(write_parquet, ExportedRow),
+}

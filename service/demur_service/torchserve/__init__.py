@@ -1,0 +1,1 @@
+"""Running a bundle inside TorchServe, as one more replica of a Demur service."""

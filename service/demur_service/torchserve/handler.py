@@ -1,0 +1,122 @@
+"""The entry point that an archive names. TorchServe calls it once to start, then for each batch."""
+
+import asyncio
+import json
+import threading
+from collections import Counter
+from collections.abc import Coroutine
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any, TypeVar
+
+from prometheus_client import REGISTRY
+from ts.context import Context  # type: ignore[import-untyped]
+from ts.metrics.dimension import Dimension  # type: ignore[import-untyped]
+
+from demur_service.errors import InvalidRequestError
+from demur_service.protocols.reading import Upload
+from demur_service.protocols.torchserve_api import ITEM_FIELDS, from_fields, refuse, reply_of
+from demur_service.roles import bearer
+from demur_service.schemas import ItemKind
+from demur_service.settings import Settings
+from demur_service.submissions import Extras, Submission
+from demur_service.torchserve.archive import STORE_FOLDER
+from demur_service.torchserve.replica import Replica
+
+# With its own authorization on, TorchServe needs the Authorization header for its own key.
+TOKEN_HEADER = "x-demur-token"
+
+_COUNTERS = ("demur_decisions_total", "demur_request_errors_total")
+
+Result = TypeVar("Result")
+
+
+class _Handler:
+    def __init__(self, context: Context) -> None:
+        # The loop keeps running between batches, to follow the operating point and the disk.
+        self._loop = asyncio.new_event_loop()
+        threading.Thread(target=self._loop.run_forever, daemon=True).start()
+        model = context.manifest["model"]
+        self._replica = self._run(
+            Replica.join(_settings(context), model["modelName"], model["modelVersion"])
+        )
+        self._reported: Counter[tuple[Any, ...]] = Counter()
+
+    def answer(self, requests: list[dict[str, Any]], context: Context) -> list[bytes]:
+        async def all_at_once() -> list[bytes]:
+            answers = (self._answer(each, context, at) for at, each in enumerate(requests))
+            return await asyncio.gather(*answers)
+
+        bodies = self._run(all_at_once())
+        self._report_counters(context)
+        return bodies
+
+    async def _answer(self, request: dict[str, Any], context: Context, at: int) -> bytes:
+        given = context.get_all_request_header(at)
+        headers = {name.lower(): text for name, text in given.items() if isinstance(text, str)}
+        secret = headers.get(TOKEN_HEADER) or bearer(headers.get("authorization", ""))
+        try:
+            admitted = await self._replica.admit(secret, headers.get("idempotency-key") or None)
+            submission = _submission(admitted.kind, request, given)
+            body, status, _ = reply_of(await admitted.decide(submission))
+        except Exception as error:
+            refusal = refuse(error)
+            body, status = bytes(refusal.body), refusal.status_code
+            for name in set(refusal.headers) - {"content-length"}:
+                context.set_response_header(at, name, refusal.headers[name])
+        context.set_response_status(status, HTTPStatus(status).phrase, at)
+        context.set_response_content_type(at, "application/json")
+        return body
+
+    def _report_counters(self, context: Context) -> None:
+        """Pass on what the shared code has counted. TorchServe sums it over its workers."""
+        for family in REGISTRY.restricted_registry(_COUNTERS).collect():
+            for sample in family.samples:
+                series = (sample.name, *sample.labels.values())
+                if growth := int(sample.value) - self._reported[series]:
+                    self._reported[series] += growth
+                    labels = [Dimension(*label) for label in sample.labels.items()]
+                    context.metrics.add_counter(sample.name, growth, dimensions=labels)
+
+    def _run(self, work: Coroutine[Any, Any, Result]) -> Result:
+        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+
+
+def _settings(context: Context) -> Settings:
+    """The environment outranks what was written into the archive."""
+    folder = Path(context.system_properties["model_dir"])
+    found = Settings(store=folder / STORE_FOLDER, state=folder)
+    exported = context.model_yaml_config["demur"]
+    return found.model_copy(update={k: getattr(found, k) or url for k, url in exported.items()})
+
+
+def _submission(kind: ItemKind, request: dict[str, Any], headers: dict[str, Any]) -> Submission:
+    """TorchServe has taken any form apart, and does not say which of its fields were files."""
+    parts = {name: _as_bytes(value) for name, value in request.items()}
+    extras = {name: parts.pop(name) for name in Extras.__struct_fields__ if name in parts}
+    if not parts.keys() & {*ITEM_FIELDS, "file"}:
+        raise InvalidRequestError(
+            "Send the item as the body, with its Content-Type, or in a form's field `data`."
+        )
+    uploads = [Upload(headers[name]["content-type"].encode(), parts[name]) for name in parts]
+    try:
+        return from_fields(kind, uploads, {name: text.decode() for name, text in extras.items()})
+    except UnicodeDecodeError:
+        raise InvalidRequestError("A field of the form is not UTF-8.") from None
+
+
+def _as_bytes(value: Any) -> bytes:
+    """Unless `decode_input_request` is off, TorchServe decodes text and JSON."""
+    if isinstance(value, bytes | bytearray):
+        return bytes(value)
+    return (value if isinstance(value, str) else json.dumps(value)).encode(errors="replace")
+
+
+_handlers: dict[str, _Handler] = {}
+
+
+def handle(requests: list[dict[str, Any]] | None, context: Context) -> list[bytes] | None:
+    if requests is None:
+        _handlers[context.model_name] = _Handler(context)
+        return None
+    return _handlers[context.model_name].answer(requests, context)

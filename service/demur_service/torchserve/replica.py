@@ -1,0 +1,76 @@
+"""A TorchServe worker's share of the service: one version, and the Redis that all replicas use."""
+
+import asyncio
+from pathlib import Path
+from typing import Self
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+from demur.bundle import Bundle
+from demur.classifier import Classifier
+from demur_service.database import Database
+from demur_service.errors import StartupError, UnavailableError
+from demur_service.periodic import every
+from demur_service.predicting import Predictor
+from demur_service.protocols.admitted import Admitted
+from demur_service.registry import Registry
+from demur_service.service import Service
+from demur_service.settings import Settings
+
+
+class _OneModel(Registry):
+    """The other models' bundles are not in this archive, so nothing must try to load them."""
+
+    def __init__(self, database: Database, name: str) -> None:
+        super().__init__(database)
+        self._name = name
+
+    async def refresh(self) -> None:
+        await super().refresh()
+        self.models = {name: state for name, state in self.models.items() if name == self._name}
+
+
+class Replica:
+    _keeping_up: asyncio.Task[None]
+
+    def __init__(self, service: Service, name: str, version: str) -> None:
+        def load(bundle: Bundle) -> Classifier:
+            # TorchServe starts a worker for each core.
+            return Classifier.of(bundle, device=service.settings.device, threads=1)
+
+        self.name, self.version = name, version
+        self._registry = service.registry = _OneModel(service.database, name)
+        self._predictor = Predictor(service, load)
+
+    @classmethod
+    async def join(cls, settings: Settings, name: str, version: str) -> Self:
+        if not (settings.redis and settings.items):
+            raise StartupError(
+                "Set DEMUR_REDIS and DEMUR_ITEMS to the --redis and --items of `demur serve`."
+            )
+        database = await Database.open(settings.redis)
+        files, root = fsspec.url_to_fs(settings.items)
+        if isinstance(files, LocalFileSystem):
+            if not files.isdir(f"{root}/{database.installation}"):
+                raise StartupError(
+                    f"No `demur serve` on this Redis keeps its items in {root}, so reviewers "
+                    "could not open them. Start it first, with the same --redis and --items."
+                )
+            settings = settings.model_copy(update={"state": Path(root)})  # The disk to watch.
+        replica = cls(Service(settings, database), name, version)
+        await replica._predictor.keep_up()
+        replica._keeping_up = asyncio.create_task(every(1, replica._predictor.keep_up))
+        return replica
+
+    async def admit(self, secret: str | None, idempotency_key: str | None) -> Admitted:
+        try:
+            return await Admitted.of(self._predictor, secret, self.name, idempotency_key)
+        except UnavailableError:
+            state = self._registry.models.get(self.name)
+            if state is None or state.live == self.version:
+                raise
+            raise UnavailableError(
+                f"This archive holds version {self.version} of {self.name}, and version "
+                f"{state.live} is live. Export and load that one."
+            ) from None
