@@ -11,13 +11,14 @@ from scipy.special import digamma
 
 from demur.arrays import Floats, Ints
 from demur.coc import Curve, reaches
-from demur.reliability import Reliability
+from demur.reliability import BINS, Reliability
 
 Interval = tuple[float, float]
 
 RISK = 0.05
 _RESAMPLES = 500
 _POOLS = 1_000
+_POOLS_IN_A_BIN = 10
 
 
 def curve_intervals(curve: Curve, accuracies: Iterable[float]) -> dict[str, Interval]:
@@ -40,7 +41,7 @@ def curve_intervals(curve: Curve, accuracies: Iterable[float]) -> dict[str, Inte
 
 def ece_interval(reliability: Reliability) -> Interval:
     """Resampling adds noise, which ECE counts as error, so the spread is moved back onto it."""
-    items, confidence, right = reliability.totals(_POOLS)
+    items, confidence, right = reliability.totals(_POOLS_IN_A_BIN * BINS)
     counts, errors = _resample(items, items - right)
     values = np.array(
         [

@@ -70,7 +70,11 @@ class Goal(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
         elif self.error_cost is not None:
             aim = f"the best value when an error costs {self.error_cost:g}"
         else:
-            aim = f"a confidence of at least {self.threshold:g}"
+            aim = (
+                f"a confidence of at least {self.threshold:g}"
+                if self.threshold
+                else "any confidence"
+            )
         deferred = [f"never answer {name!r} without a person" for name in self.always_defer]
         capped = [
             f"at most {exact_percent(cap)} of {name!r} accepted as something else"

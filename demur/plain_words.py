@@ -1,7 +1,6 @@
 """An operating point and its outcome as sentences, for the terminal and the report alike."""
 
 import math
-from typing import SupportsFloat
 
 from demur.calibration import Calibration
 from demur.metrics import Metrics
@@ -45,35 +44,30 @@ def standing(goal: Goal, threshold: Threshold) -> str:
     items, sure = threshold.evidence.items, exact_percent(goal.confidence)
     if goal.makes_promise:
         return f"Certified on {items:,} items, with {sure} confidence: {goal}."
-    return (
-        f"The goal is {goal}, which promises no accuracy. "
-        f"The bound comes from {items:,} items, with {sure} confidence."
-        if threshold.evidence.accuracy_bound
-        else f"The goal is {goal}, which promises no accuracy."
-    )
+    stated = f"The goal makes no promise. It is: {goal}."
+    if not threshold.evidence.accuracy_bound:
+        return stated
+    return f"{stated} The accuracy is a bound from {items:,} items, with {sure} confidence."
 
 
 def rule(threshold: Threshold) -> str | None:
     """When an item is accepted."""
     if threshold.shortfall:
         return None
-    if threshold.value == -math.inf:
-        limits = ["whatever its confidence"]
-    elif threshold.score == "top_probability":
-        limits = [
-            f"when its calibrated confidence is at least {_chance(probability_of(threshold.value))}"
-        ]
-    else:
-        limits = [
-            f"when its {_SCORE_NAMES[threshold.score]} score is at least {threshold.value:.4g}"
-        ]
+    limits = []
+    if threshold.score != "top_probability":
+        limits.append(f"its {_SCORE_NAMES[threshold.score]} score reaches {threshold.value:.4g}")
+    elif threshold.value > -math.inf:
+        least = percent(float(probability_of(threshold.value)), 1)
+        limits.append(f"its calibrated confidence reaches {least}")
     for name, guard in threshold.guards.items():
         if guard == math.inf:
-            limits.append(f"only if the answer is {name!r}")
+            limits.append(f"it is {name!r}")
+        # No looser guard ever defers an answer that the threshold lets through.
         elif guard > max(0, threshold.value):
-            chance = _chance(math.exp(-guard))
-            limits.append(f"only if the answer is {name!r} or leaves it a chance below {chance}")
-    return f"An item is accepted {', and '.join(limits)}."
+            chance = percent(math.exp(-guard), 1)
+            limits.append(f"it is {name!r} or gives that class less than {chance}")
+    return f"An answer is accepted only if {', and '.join(limits)}." if limits else None
 
 
 def scaling(calibration: Calibration) -> str:
@@ -88,10 +82,6 @@ def invalid_outputs(metrics: Metrics) -> str:
         f"{metrics.invalid_outputs:,} of {metrics.items:,} outputs hold a NaN or an infinity. "
         "They count as wrong, and always defer."
     )
-
-
-def _chance(probability: SupportsFloat) -> str:
-    return percent(float(probability), 1)
 
 
 def measurement(outcome: Outcome, split: str) -> str:

@@ -35,7 +35,7 @@ class Reliability:
 
     @classmethod
     def of_groups(cls, items: Ints, confidence: Floats, right: Ints) -> Self:
-        return cls(*(np.r_[0, totals.cumsum()] for totals in (items, confidence, right)))
+        return cls(*(np.append(0, totals.cumsum()) for totals in (items, confidence, right)))
 
     def bins(self, count: int = BINS) -> list[Bin]:
         """Bins of equal mass."""

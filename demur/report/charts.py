@@ -36,7 +36,7 @@ class Series(NamedTuple):
 
 class Marker(NamedTuple):
     point: Point
-    text: str
+    lines: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -86,8 +86,8 @@ def coc_chart(result: Evaluation) -> Chart:
         series.append(Series("guide", line, f"Budget: {exact_percent(budget)}"))
     markers = []
     if (accuracy := outcome.accepted_accuracy) is not None:
-        text = f"{percent(outcome.delegation_rate)} to experts, {percent(accuracy, 1)} right"
-        markers.append(Marker((outcome.delegation_rate, accuracy), text))
+        lines = (f"{percent(accuracy, 1)} right", f"{percent(outcome.delegation_rate)} to experts")
+        markers.append(Marker((outcome.delegation_rate, accuracy), lines))
     x = Axis("Items that go to experts", _ticks(0, 1))
     return Chart("Accepted accuracy against delegation rate", x, y, series, markers)
 
@@ -123,7 +123,7 @@ def value_chart(values: Sequence[ValueAtCost], chosen_cost: float | None) -> Cha
             series("guide", "Experts only", lambda _: -1),
         ],
         [
-            Marker((each.error_cost, each.value), f"Your cost: {each.error_cost:g}")
+            Marker((each.error_cost, each.value), [f"Your cost: {each.error_cost:g}"])
             for each in shown
             if each.error_cost == chosen_cost
         ],

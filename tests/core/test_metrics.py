@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from scipy.special import softmax
 from sklearn import metrics as sklearn
+from sklearn.calibration import calibration_curve
 
 from demur import Curve, aucoc, log_odds, measure
 from demur.calibration import Calibration
@@ -97,13 +98,24 @@ def test_figures_agree_with_scikit_learn():
 
 
 def test_ece_agrees_with_scikit_learns_quantile_bins():
-    from sklearn.calibration import calibration_curve
-
     sample = calibrated(600, spread=1.5)
     logits = 2 * sample.logits.astype(float)
     correct, confidence = logits.argmax(axis=1) == sample.labels, softmax(logits, axis=1).max(1)
     accuracy, mean = calibration_curve(correct, confidence, n_bins=15, strategy="quantile")
     assert measure(logits, sample.labels).ece == pytest.approx(np.abs(accuracy - mean).mean())
+
+
+def test_classwise_ece_agrees_with_torchmetrics():
+    import torch
+    from torchmetrics.functional.classification import binary_calibration_error
+
+    sample = calibrated(600, spread=1.5)
+    logits, labels = 2 * torch.from_numpy(sample.logits).double(), torch.from_numpy(sample.labels)
+    errors = [
+        binary_calibration_error(column, labels == index, n_bins=15).item()
+        for index, column in enumerate(logits.softmax(1).T)
+    ]
+    assert measure(logits, labels).classwise_ece == pytest.approx(np.mean(errors))
 
 
 def test_auroc_agrees_with_scikit_learn_on_ties():

@@ -21,12 +21,12 @@ def calibrated(items, classes=4, seed=0, spread=4.0):
     return Sample(logits, (logits + rng.gumbel(size=logits.shape)).argmax(axis=1))
 
 
-def write_identity_model(path, width):
+def write_identity_model(path, *shape):
     tensors = [
-        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", width])
-        for name in ("input", "logits")
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", *dimensions])
+        for name, dimensions in (("input", shape), ("logits", [int(np.prod(shape))]))
     ]
-    node = helper.make_node("Identity", ["input"], ["logits"])
+    node = helper.make_node("Flatten", ["input"], ["logits"])
     graph = helper.make_graph([node], "replay", tensors[:1], tensors[1:])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8)
     onnx.save(model, path)
