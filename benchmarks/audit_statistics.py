@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 
-from demur.alarms import ACCURACY_TOLERANCE, accuracy_fell
+from demur.alarms import accuracy_fell
 from demur.audits import AUDITS_BEFORE_LEANING, AuditPolicy, Traffic, doubt
 from demur.calibration import fit_temperature
 from demur.coc import Curve
@@ -27,6 +27,7 @@ TARGETS = {
     "pathmnist_resnet50": 0.95,
     "imdb_cleanlab": 0.95,
 }
+TOLERANCE = 0.01
 POLICY = AuditPolicy(share=0.1, per_hour=None)
 
 
@@ -102,7 +103,7 @@ class Accepted:
 def watch(*periods):
     """The alarm for a target of 95%, after each audit."""
     wrong, weight = map(np.concatenate, zip(*periods, strict=True))
-    return accuracy_fell(wrong, weight, 0.95 - ACCURACY_TOLERANCE)
+    return accuracy_fell(wrong, weight, 0.95 - TOLERANCE)
 
 
 def audits_to_alarm(healthy, fallen, rng):
@@ -158,7 +159,7 @@ def alarm(folder, runs, rng):
     for name in TARGETS:
         healthy = Accepted.load(folder / f"{name}.npz", 0.95)
         cells = []
-        for model in (healthy, healthy.spoiled(1, ACCURACY_TOLERANCE, rng)):
+        for model in (healthy, healthy.spoiled(1, TOLERANCE, rng)):
             raised = np.mean([watch(model.audits(10_000, rng)).any() for _ in range(runs)])
             cells.append(f"at {model.right.mean():.0%}: {raised:.3f}")
         for label, surest in (("anywhere", 1), ("surest half", 0.5)):
@@ -181,7 +182,7 @@ def main():
         "coverage": lambda rng: coverage(models, runs, rng),
         "savings": lambda rng: savings(models, runs, rng),
         "reviewers": lambda rng: reviewers(models["cifar10_resnet110"], votes, runs, rng),
-        "alarm": lambda rng: alarm(folder, runs // 20, rng),
+        "alarm": lambda rng: alarm(folder, runs // 5, rng),
     }
     for name in [options.only] if options.only else parts:
         parts[name](np.random.default_rng(0))

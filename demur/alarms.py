@@ -13,7 +13,6 @@ from demur.arrays import Bools, Floats, Ints
 
 AUDITS_WATCHED = 5000
 ITEMS_WATCHED = 2000
-ACCURACY_TOLERANCE = 0.01
 DRIFT_TOLERANCE = 0.05
 CANNOT_TELL_LIMIT = 0.1
 
@@ -26,6 +25,8 @@ _QUEUE_ALARM_AT = 1e4
 _BETS = np.array([0.02, 0.06, 0.12, 0.3])
 # Without a ceiling, an alarm would outlast its cause by as long as the cause had lasted.
 _CEILING = 100
+# Few enough that the product of the largest factors stays finite.
+_STEPS_AT_ONCE = 40
 _DRIFT_QUANTILES = (0.1, 0.25, 0.5, 0.75, 0.9)
 _REFERENCE_TAIL = 0.001
 
@@ -82,8 +83,11 @@ def _rate_rose(
     factors = (1 + gain[:, :, None] * _BETS).reshape(len(events), len(limits) * len(_BETS))
     stakes = np.zeros(factors.shape[1])
     ceiling = _CEILING * alarm_at * len(stakes)
-    for row in factors:
-        row *= np.minimum(stakes + 1, ceiling)
-        stakes = row
+    # stakes = (stakes + 1) * factor, solved for a run of steps at a time.
+    for start in range(0, len(factors), _STEPS_AT_ONCE):
+        run = factors[start : start + _STEPS_AT_ONCE]
+        growth = run.cumprod(axis=0)
+        run[:] = growth * (np.minimum(stakes, ceiling) + (run / growth).cumsum(axis=0))
+        stakes = run[-1]
     alarming: Bools = factors.mean(axis=1) >= alarm_at
     return alarming

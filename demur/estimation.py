@@ -1,7 +1,7 @@
 """The accuracy of many items, estimated from the few that were drawn for review."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple, Self
 
@@ -13,6 +13,9 @@ from demur.audits import AUDITS_BEFORE_LEANING
 
 TAIL = 0.025
 """Each end of an interval may miss this often."""
+
+# Keeps the weights finite while audits are switched off.
+_NEXT_TO_NO_CHANCE = 1e-15
 
 
 class Outcome(StrEnum):
@@ -56,7 +59,8 @@ class Tally:
     """All that an estimate needs to know about some items, in sums that add up across batches."""
 
     confidence: float = 0.0
-    bands: tuple[Band, ...] = ()
+    bands: Mapping[int, Band] = field(default_factory=dict)
+    """By the whole part of the weights' logarithm to base 2."""
     right: Sums = _NO_CASES
     wrong: Sums = _NO_CASES
     cannot_tell: Sums = _NO_CASES
@@ -70,25 +74,29 @@ class Tally:
         **cases: Bools,
     ) -> Self:
         """Tally items at once. `cases` marks, for each outcome by name, the items that have it."""
-        weight = 1 / probability
+        weight = 1 / np.maximum(probability, _NEXT_TO_NO_CHANCE)
         band = np.log2(weight).astype(np.int64)
         counts, weights = np.bincount(band), np.bincount(band, weight)
         return cls(
             float(confidence.sum()),
-            tuple(map(Band, counts[counts > 0], weights[counts > 0])),
+            {at: Band(int(counts[at]), float(weights[at])) for at in counts.nonzero()[0].tolist()},
             **{name: Sums.of(weight[mask], confidence[mask]) for name, mask in cases.items()},
         )
 
     def __add__(self, other: "Tally") -> "Tally":
+        bands = dict(self.bands)
+        for at, (items, weight) in other.bands.items():
+            earlier = bands.get(at, Band(0, 0))
+            bands[at] = Band(earlier.items + items, earlier.weight + weight)
         return Tally(
             self.confidence + other.confidence,
-            self.bands + other.bands,
+            bands,
             **{name: Sums.total([getattr(self, name), getattr(other, name)]) for name in Outcome},
         )
 
     @property
     def items(self) -> int:
-        return round(sum(band.items for band in self.bands))
+        return round(sum(band.items for band in self.bands.values()))
 
     @property
     def predicted_accuracy(self) -> float | None:
@@ -112,7 +120,7 @@ def estimate_accuracy(tally: Tally) -> Interval | None:
         return None
     unknown = Sums.total([tally.cannot_tell, tally.unanswered])
     drawn = Sums.total([tally.right, tally.wrong, unknown])
-    missed = max(_heaviest_miss(tally.bands), drawn.weight / drawn.cases)
+    missed = max(_heaviest_miss(tally.bands.values()), drawn.weight / drawn.cases)
     low = _lower_bound(tally.right, Sums.total([tally.wrong, unknown]), missed)
     high = 1 - _lower_bound(tally.wrong, Sums.total([tally.right, unknown]), missed)
     estimate = min(max(_point_estimate(tally), 0.0), 1.0)

@@ -1,5 +1,5 @@
 # The service runs the statistical tests itself, on every audit and item, and reports each as
-# demur_alarm. docs/alarms.md says what each alert asks of the operator.
+# demur_alarm. docs/monitoring.md says what each alert asks of the operator.
 groups:
   - name: demur-models
     rules:

@@ -83,3 +83,14 @@ def test_cannot_tell(rng, share, raised):
 )
 def test_queue_growth(opened, closed, growing):
     assert alarms.queue_growing(opened, closed) == growing
+
+
+@pytest.mark.parametrize("floor", [0.5, 0.94, 1.0])
+def test_the_first_alarm_comes_when_the_plain_recursion_says(rng, floor):
+    wrong, weight = rng.random(1000) < np.linspace(0, 1, 1000), rng.uniform(0.2, 2, 1000)
+    bets, stakes, steps = np.array([0.02, 0.06, 0.12, 0.3]), np.zeros(4), 0
+    while stakes.mean() < 200_000:
+        gain = wrong[steps] / max(1 - floor, 1e-6) - 1
+        stakes = (stakes + 1) * (1 + bets * weight[steps] * gain)
+        steps += 1
+    assert alarms.accuracy_fell(wrong, weight, floor).argmax() + 1 == steps

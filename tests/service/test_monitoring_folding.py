@@ -9,7 +9,7 @@ from demur.estimation import estimate_accuracy
 from demur_service.monitoring.layout import DAY, HOUR, MINUTE
 from tests.support.bundles import publish_echo, sure
 from tests.support.history import write_history
-from tests.support.replay import stats
+from tests.support.replay import firing, stats
 from tests.support.server import RedisServer, Server
 
 
@@ -22,9 +22,11 @@ def redis(tmp_path_factory):
 @pytest.fixture(scope="module")
 def server(tmp_path_factory, redis):
     folder = tmp_path_factory.mktemp("folding")
-    for name in ("raced", "aged", "unaudited"):
+    for name in ("raced", "aged", "lenient", "unaudited"):
         publish_echo(folder / "store", name)
-    with Server(folder, workers=2, redis=redis.url, items=folder / "items") as running:
+    with Server(
+        folder, workers=2, redis=redis.url, items=folder / "items", accuracy_tolerance=0.2
+    ) as running:
         yield running
 
 
@@ -70,6 +72,14 @@ def test_windows_hold_the_decisions_of_their_time(server, redis):
     slots = list(redis.client.scan_iter("demur:model:aged:monitor:slot:*"))
     assert slots
     assert all(0 < redis.client.pttl(slot) <= 32 * DAY for slot in slots)
+
+
+def test_the_tolerance_is_a_setting(server, redis):
+    start = now() - MINUTE
+    write_history(redis.client, "lenient", range(start, start + 20), 100, 0.5, error_rate=0.2)
+    assert "accuracy_below_target" not in firing(server.admin, "lenient")
+    write_history(redis.client, "lenient", range(start + 20, start + 40), 100, 0.5, error_rate=0.5)
+    assert "accuracy_below_target" in firing(server.admin, "lenient")
 
 
 def test_with_audits_off_accuracy_is_unknown(server):

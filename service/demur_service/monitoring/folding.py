@@ -11,7 +11,7 @@ from demur.alarms import AUDITS_WATCHED, ITEMS_WATCHED
 from demur_service.database import Script
 from demur_service.monitoring.changes import Changes, Finding
 from demur_service.monitoring.layout import DAY, Keys
-from demur_service.records import unpack_batch
+from demur_service.records import position, unpack_batch
 from demur_service.service import Service
 
 _FOLD = Script("fold", Path(__file__).with_name("lua"))
@@ -40,7 +40,7 @@ async def catch_up(service: Service, model: str) -> None:
     ends = dict(zip(keys.streams, newest, strict=True))
     while True:
         cursors = await _cursors(service, model)
-        if all(_order(cursors[stream]) >= _order(end) for stream, end in ends.items()):
+        if all(position(cursors[stream]) >= position(end) for stream, end in ends.items()):
             return
         await _fold_some(service, model, cursors, ends)
 
@@ -65,14 +65,14 @@ async def _fold_some(service: Service, model: str, cursors: Positions, ends: Pos
         found = await service.database.redis.xrange(
             Keys(model).streams[stream], f"({cursors[stream]}", ends[stream], _ENTRIES_AT_ONCE
         )
-        finished = max(cursors[stream], ends[stream], key=_order)
+        finished = max(cursors[stream], ends[stream], key=position)
         reached[stream] = found[-1][0].decode() if len(found) == _ENTRIES_AT_ONCE else finished
         return [(entry.decode(), fields) for entry, fields in found]
 
     batches = {entry: unpack_batch(fields[b"batch"]) for entry, fields in await read("decisions")}
     findings = []
     # A finding must never be counted before its decision is.
-    if _order(reached["decisions"]) >= _order(ends["decisions"]):
+    if position(reached["decisions"]) >= position(ends["decisions"]):
         findings = [Finding.parse(*each) for each in await read("findings")]
 
     named = {batch.operating_point for batch in (*batches.values(), *(f.facts for f in findings))}
@@ -80,8 +80,7 @@ async def _fold_some(service: Service, model: str, cursors: Positions, ends: Pos
     changes = Changes(await service.registry.current(model), points)
 
     def add_up() -> dict[str, object]:
-        for entry, batch in batches.items():
-            changes.add_decisions(entry, batch)
+        changes.add_decisions(batches)
         for finding in findings:
             changes.add_finding(finding)
         return changes.finish()
@@ -96,7 +95,3 @@ async def _fold_some(service: Service, model: str, cursors: Positions, ends: Pos
         idle_ms=_IDLE,
         **await asyncio.to_thread(add_up),
     )
-
-
-def _order(entry: str) -> tuple[int, ...]:
-    return tuple(map(int, entry.split("-")))

@@ -1,5 +1,6 @@
 """Where monitoring keeps its sums in Redis. They do not grow with the number of decisions."""
 
+import functools
 from typing import NamedTuple, Self
 
 from demur.scores import Score
@@ -97,5 +98,6 @@ def level_cell(status: str, level: int) -> str:
     return f"{status}:{level}"
 
 
+@functools.cache
 def shadow_cell(side: str, meeting: Meeting) -> str:
     return f"{side}:" + "".join(str(int(fact)) for fact in meeting)

@@ -4,7 +4,6 @@ import asyncio
 from dataclasses import dataclass
 from typing import Self
 
-from demur.alarms import ACCURACY_TOLERANCE
 from demur.bundle import DEFAULT_VARIANT
 from demur_service.monitoring import alarms, figures
 from demur_service.monitoring.folding import catch_up
@@ -85,7 +84,7 @@ class Reading:
             current = figures.figures(book(keys.point(self.point.id)), cost)
             lifetime = figures.figures(book(*versions.values()), cost)
             windows = {name: figures.window_figures(book(*slots[name]), cost) for name in slots}
-            tolerance = ACCURACY_TOLERANCE
+            tolerance = self.service.settings.accuracy_tolerance
             return Stats(
                 model=state.name,
                 version=self.point.version,
@@ -94,6 +93,7 @@ class Reading:
                 delegation_rate=current.delegation_rate,
                 accepted_accuracy=current.accepted_accuracy,
                 target_accuracy=self.target,
+                accuracy_tolerance=tolerance,
                 queue=queue,
                 review=review,
                 alarms=alarms.check(

@@ -119,6 +119,7 @@ class Stats(BaseModel):
     target_accuracy: float | None = Field(
         description="The goal's target or, for another goal, the bound that its evidence gave."
     )
+    accuracy_tolerance: float = Field(description="How far under the target raises the alarm.")
     queue: QueueDepth
     review: Review
     alarms: list[Alarm]

@@ -3,11 +3,11 @@
 A book is one Redis hash. It holds a sheet for each cell, in fields named "CELL|MEASURE".
 """
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Self
 
+from demur.arrays import Bools, Floats
 from demur.estimation import Band, Outcome, Sums, Tally
 
 _CASE_MEASURES = {outcome: [f"{outcome}:{name}" for name in Sums._fields] for outcome in Outcome}
@@ -17,21 +17,22 @@ class Sheet(defaultdict[str, float]):
     def __init__(self) -> None:
         super().__init__(float)
 
-    def add_item(self, confidence: float, probability: float) -> None:
-        self["confidence"] += confidence
-        # With audits switched off an item has no weight, for no case could ever stand for it.
-        weight = 1 / max(probability, 1e-15)
-        band = int(math.log2(weight))
-        self[f"items:{band}"] += 1
-        self[f"weight:{band}"] += weight
+    def add_items(self, confidence: Floats, probability: Floats, is_case: Bools) -> None:
+        tally = Tally.of(confidence, probability, unanswered=is_case)
+        self["confidence"] += tally.confidence
+        for at, band in tally.bands.items():
+            self[f"items:{at}"] += band.items
+            self[f"weight:{at}"] += band.weight
+        if tally.unanswered.cases:
+            self._add_cases(Outcome.UNANSWERED, tally.unanswered)
 
-    def add_case(
-        self, outcome: Outcome, confidence: float, probability: float, times: int = 1
+    def move_case(
+        self, confidence: float, probability: float, before: Outcome, after: Outcome
     ) -> None:
         weight = 1 / probability
-        sums = Sums(1, weight, weight * weight, weight * confidence)
-        for measure, amount in zip(_CASE_MEASURES[outcome], sums, strict=True):
-            self[measure] += times * amount
+        case = Sums(1, weight, weight * weight, weight * confidence)
+        self._add_cases(before, (-amount for amount in case))
+        self._add_cases(after, case)
 
     def absorb(self, other: Mapping[str, float]) -> None:
         for measure, amount in other.items():
@@ -41,11 +42,11 @@ class Sheet(defaultdict[str, float]):
         return round(self.get(measure, 0))
 
     def tally(self) -> Tally:
-        bands = tuple(
-            Band(items, self[measure.replace("items", "weight")])
-            for measure, items in sorted(self.items())
+        bands = {
+            int(measure.removeprefix("items:")): Band(n, self[measure.replace("items", "weight")])
+            for measure, n in self.items()
             if measure.startswith("items:")
-        )
+        }
         # Cases that have all moved on leave rounding error behind, which must not count.
         cases = {
             str(outcome): Sums(*(max(self[measure], 0) for measure in measures))
@@ -53,6 +54,10 @@ class Sheet(defaultdict[str, float]):
             if self.count(measures[0])
         }
         return Tally(self.get("confidence", 0), bands, **cases)
+
+    def _add_cases(self, outcome: Outcome, sums: Iterable[float]) -> None:
+        for measure, amount in zip(_CASE_MEASURES[outcome], sums, strict=True):
+            self[measure] += float(amount)
 
 
 class Book(defaultdict[str, Sheet]):
