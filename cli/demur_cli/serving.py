@@ -1,5 +1,6 @@
-"""`demur serve`, and `demur recover-token`, which like it works on the state itself."""
+"""`demur serve`, and the two commands that like it work on the state itself."""
 
+import asyncio
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -23,20 +24,22 @@ StateOption = Annotated[
 RedisOption = Annotated[
     str | None, typer.Option(metavar="URL", help="Use this Redis, and not a private one.")
 ]
+OptionalStore = Annotated[
+    Path | None, typer.Option(help="The folder of bundles.", show_default="model_store")
+]
+ItemsOption = Annotated[
+    str | None,
+    typer.Option(metavar="URL", help="Where large items and history go. Replicas must share it."),
+]
 PortOption = Annotated[int | None, typer.Option(help="0 takes a free one.", show_default="8000")]
 
 
 @app.command()
 def serve(
-    store: Annotated[
-        Path | None, typer.Option(help="The folder of bundles.", show_default="model_store")
-    ] = None,
+    store: OptionalStore = None,
     state: StateOption = None,
     redis: RedisOption = None,
-    items: Annotated[
-        str | None,
-        typer.Option(metavar="URL", help="Where large items go. Replicas must share it."),
-    ] = None,
+    items: ItemsOption = None,
     host: Annotated[str | None, typer.Option(show_default="127.0.0.1")] = None,
     port: PortOption = None,
     workers: Annotated[int | None, typer.Option(show_default="one a core")] = None,
@@ -78,16 +81,25 @@ def serve(
 @app.command()
 def recover_token(state: StateOption = None, redis: RedisOption = None) -> None:
     """Make a new admin token when none is at hand, whether or not the service is running."""
-    import asyncio
+    from demur_service.processes.recovery import new_admin_token
 
-    from demur_service.processes.recovery import direct_access
-    from demur_service.tokens import Tokens
+    print_admin_token(asyncio.run(new_admin_token(settings_from(state=state, redis=redis))))
 
-    async def create() -> str:
-        async with direct_access(settings_from(state=state, redis=redis)) as database:
-            return (await Tokens(database).create("recovered admin", "admin")).token
 
-    print_admin_token(asyncio.run(create()))
+@app.command()
+def restore(
+    backup: Annotated[Path, typer.Argument(help="A file made by `demur backup`.")],
+    store: OptionalStore = None,
+    state: StateOption = None,
+    redis: RedisOption = None,
+    items: ItemsOption = None,
+) -> None:
+    """Restore a backup into a new state folder or an empty Redis, before `demur serve` starts."""
+    from demur_service.processes.recovery import restore_backup
+
+    settings = settings_from(store=store, state=state, redis=redis, items=items)
+    asyncio.run(restore_backup(backup, settings))
+    console.print("Restored. Start `demur serve` with the same options. The old tokens work.")
 
 
 def settings_from(**options: Any) -> "Settings":

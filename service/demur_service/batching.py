@@ -18,6 +18,9 @@ _BATCH_SECONDS = 0.05
 # Up to here, holding up the event loop costs less than a hand-over to a thread and back.
 _INLINE_SECONDS = 0.02
 _INLINE_BYTES = 256 * 1024
+# New work is refused while more than this waits, and more than a full batch.
+MAX_BACKLOG_SECONDS = 1.0
+MAX_WAITING = 4096
 
 
 class _Waiting(NamedTuple):
@@ -36,6 +39,17 @@ class Batcher:
         self._storing: asyncio.Task[None] | None = None
         self._seconds_an_item = _BATCH_SECONDS
 
+    @property
+    def backlog_seconds(self) -> float:
+        return len(self._waiting) * self._seconds_an_item
+
+    @property
+    def is_overloaded(self) -> bool:
+        waiting = len(self._waiting)
+        return waiting > MAX_BATCH and (
+            waiting > MAX_WAITING or self.backlog_seconds > MAX_BACKLOG_SECONDS
+        )
+
     def submit(
         self, submission: Submission, deployment: Deployment
     ) -> asyncio.Future[Stored | Location]:
@@ -46,8 +60,7 @@ class Batcher:
         return reply
 
     async def _drain(self) -> None:
-        while self._waiting:
-            batch = self._take()
+        while batch := self._take():
             try:
                 inferred = await self._infer(batch)
             except Exception as error:
@@ -63,11 +76,15 @@ class Batcher:
         self._inferring = None
 
     def _take(self) -> list[_Waiting]:
-        size = min(MAX_BATCH, int(_BATCH_SECONDS / self._seconds_an_item))
-        batch = [self._waiting.popleft()]
-        deployment = batch[0].deployment
-        while len(batch) < size and self._waiting and self._waiting[0].deployment is deployment:
-            batch.append(self._waiting.popleft())
+        """The next items under one deployment, but for those whose callers have gone."""
+        size = min(MAX_BATCH, max(1, int(_BATCH_SECONDS / self._seconds_an_item)))
+        batch: list[_Waiting] = []
+        while self._waiting and len(batch) < size:
+            if batch and self._waiting[0].deployment is not batch[0].deployment:
+                break
+            waiting = self._waiting.popleft()
+            if not waiting.reply.cancelled():
+                batch.append(waiting)
         return batch
 
     async def _infer(self, batch: list[_Waiting]) -> Inferred:

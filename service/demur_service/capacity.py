@@ -12,7 +12,7 @@ AMPLE_DISK = 5 * 2**30
 
 async def shortage(database: Database, state_folder: Path) -> str | None:
     """What is running out, if anything."""
-    memory = await database.redis.info("memory")
+    memory = await database.info()
     if memory["maxmemory"] and memory["used_memory"] > FULL_SHARE * memory["maxmemory"]:
         return f"Redis has used {FULL_SHARE:.0%} of its memory."
     disk = shutil.disk_usage(state_folder)

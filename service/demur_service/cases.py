@@ -11,6 +11,7 @@ from demur_service.database import Database, Script, model_key
 from demur_service.errors import ConflictError, GoneError, NotFoundError
 from demur_service.ids import Ids
 from demur_service.item_files import ItemFiles
+from demur_service.ledger import Ledger
 from demur_service.records import Location, moment, unpack_batch
 from demur_service.registry import ModelState, Registry, VersionState
 from demur_service.schemas import Answer, Claim, NewVerdict, Token
@@ -18,9 +19,10 @@ from demur_service.schemas import Answer, Claim, NewVerdict, Token
 # The share of claims that take the oldest audit, however many cases are ahead of it.
 AUDIT_FIRST_SHARE = 0.25
 
-_CLAIM, _LEASE, _VERDICT = Script("claim"), Script("lease"), Script("verdict")
-_RULE, _ERASE = Script("rule"), Script("erase")
-_SWEEP, _RESETTLE = Script("sweep"), Script("resettle")
+_CLAIM, _LEASE, _SWEEP, _RESETTLE = map(Script, ("claim", "lease", "sweep", "resettle"))
+_VERDICT, _RULE, _ERASE = (
+    Script(name, awaits_replica=True) for name in ("verdict", "rule", "erase")
+)
 
 _REFUSALS = {
     b"lost": "Your lease on this case has ended. Claim another.",
@@ -38,7 +40,10 @@ class _Found(NamedTuple):
 
 
 class Cases:
-    def __init__(self, database: Database, registry: Registry, ids: Ids, files: ItemFiles) -> None:
+    def __init__(
+        self, database: Database, registry: Registry, ledger: Ledger, ids: Ids, files: ItemFiles
+    ) -> None:
+        self._ledger = ledger
         self._database = database
         self._registry = registry
         self._ids = ids
@@ -68,17 +73,22 @@ class Cases:
 
     async def item(self, case_id: str, asker: Token) -> tuple[bytes, VersionState]:
         """A reviewer gets only what they hold a lease on."""
-        state, place, version = await self._find(case_id)
+        state, place, version = await self._find(case_id, thaw=False)
         together = self._database.redis.pipeline()
-        together.hmget(model_key(state.name, "case", place), "holder", "content", "file")
+        together.hmget(model_key(state.name, "case", place), "state", "holder", "content", "file")
         together.zscore(model_key(state.name, "leases"), place).time()
-        (holder, content, file), expires_at, (seconds, microseconds) = await together.execute()
-        holds = holder == asker.id.encode() and expires_at > seconds * 1000 + microseconds / 1000
+        (in_redis, holder, content, file), expires_at, clock = await together.execute()
+        holds = holder == asker.id.encode() and expires_at > clock[0] * 1000 + clock[1] / 1000
         if not holds and asker.role != "admin":
             raise NotFoundError("You hold no case with this id.")
+        file = file and file.decode()
+        if not in_redis:
+            record = await self._ledger.read(Location(state.name, place), with_content=True)
+            if record and record.case:
+                content, file = record.archived_content, record.case.file
         if content is None and file is None:
             raise GoneError("This item has been erased.")
-        return content or await self._files.read(file.decode()), version
+        return content or await self._files.read(file), version
 
     async def lease(
         self, case_id: str, reviewer: Token, lease: str, action: Literal["renew", "release", "skip"]
@@ -107,9 +117,7 @@ class Cases:
         await self._files.delete(file.decode() for file in files)
 
     async def erase_past_retention(self, state: ModelState) -> None:
-        if state.review.retention_days is None:
-            return
-        closed_before = (time.time() - state.review.retention_days * 86_400) * 1000
+        closed_before = state.review.erase_before(time.time() * 1000)
         kept = model_key(state.name, "kept")
         while places := await self._database.redis.zrangebyscore(kept, 0, closed_before, 0, 200):
             await self.erase(state, [place.decode() for place in places])
@@ -141,13 +149,17 @@ class Cases:
             **arguments,
         )
 
-    async def _find(self, case_id: str) -> _Found:
+    async def _find(self, case_id: str, *, thaw: bool = True) -> _Found:
         await self._registry.refresh()
         if location := self._ids.locate(case_id, self._registry.models):
             model, place = location
+            state = self._registry.models[model]
             if facts := await self._database.redis.hget(model_key(model, "case", place), "facts"):
-                state = self._registry.models[model]
                 return _Found(state, place, await self._version(state, facts))
+            if (archived := await self._ledger.read(location)) and archived.case:
+                if thaw:
+                    await self._ledger.thaw(location)
+                return _Found(state, place, state.versions[archived.batch.version])
         raise NotFoundError("You hold no case with this id.")
 
     async def _version(self, state: ModelState, facts: bytes) -> VersionState:

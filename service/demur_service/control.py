@@ -15,7 +15,7 @@ from demur_service.errors import ConflictError, InvalidRequestError
 from demur_service.registry import ModelState, Registry, VersionState
 from demur_service.schemas import Change, PointInForce, ReviewSettings, Token
 
-_SAVE = Script("save_model")
+_SAVE = Script("save_model", awaits_replica=True)
 
 
 def open_bundle(store: Store, state: ModelState, version: str) -> Bundle:

@@ -1,23 +1,23 @@
 """The connection to Redis, and the scripts through which every change of state goes."""
 
+import contextlib
 import hashlib
 import re
 import secrets
+from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from redis.asyncio import BlockingConnectionPool, Redis
-from redis.asyncio.retry import Retry
-from redis.backoff import NoBackoff
 from redis.exceptions import NoScriptError
 
-from demur_service.errors import StartupError
+from demur_service.connecting import connect, redis_failures_explained, uses_sentinel
+from demur_service.errors import StartupError, UnavailableError
 
 FORMAT_VERSION = 1
 OLDEST_REDIS = (6, 2)
 
-_TIMEOUT_SECONDS = 5
+_REPLICA_MILLISECONDS = 2000
 _LUA = Path(__file__).with_name("lua")
 _INCLUDE = re.compile(r"^-- include: (\w+)$", re.MULTILINE)
 
@@ -31,9 +31,13 @@ def model_key(model: str, *parts: str) -> str:
 
 
 class Script:
-    """A Lua file, behind lib/base.lua and the libraries that its `-- include:` lines name."""
+    """A Lua file, behind lib/base.lua and the libraries that its `-- include:` lines name.
 
-    def __init__(self, name: str, folder: Path = _LUA) -> None:
+    One that `awaits_replica` stores something that a reply will vouch for.
+    """
+
+    def __init__(self, name: str, folder: Path = _LUA, *, awaits_replica: bool = False) -> None:
+        self.awaits_replica = awaits_replica
         body = (folder / f"{name}.lua").read_text(encoding="utf-8")
         libraries = [_LUA / "lib" / f"{each}.lua" for each in ("base", *_INCLUDE.findall(body))]
         self.source = "\n".join([*(path.read_text(encoding="utf-8") for path in libraries), body])
@@ -45,17 +49,9 @@ _INSTALL = Script("install")
 
 class Database:
     def __init__(self, url: str) -> None:
-        pool = BlockingConnectionPool.from_url(
-            url,
-            protocol=2,
-            timeout=_TIMEOUT_SECONDS,
-            socket_timeout=_TIMEOUT_SECONDS,
-            socket_connect_timeout=_TIMEOUT_SECONDS,
-            # A script whose reply was lost may have run, and must not run twice.
-            retry=Retry(NoBackoff(), 0),
-        )
         # redis-py types each command as the union of its sync and async results.
-        self.redis: Any = Redis.from_pool(pool)
+        self.redis: Any = connect(url)
+        self._is_replicated = uses_sentinel(url)
         self.installation = ""
         self.id_key = b""
 
@@ -77,13 +73,34 @@ class Database:
         """Run `script` with `arguments` as its table `args`, and `blobs` from ARGV[2] on."""
         given = {name: value for name, value in arguments.items() if value is not None}
         argv = (msgspec.json.encode(given), *blobs)
+        send = self._replicated if script.awaits_replica and self._is_replicated else self._plain
         try:
-            return await self.redis.evalsha(script.sha, 0, *argv)
+            return await send("EVALSHA", script.sha, 0, *argv)
         except NoScriptError:
-            return await self.redis.eval(script.source, 0, *argv)
+            return await send("EVAL", script.source, 0, *argv)
+
+    async def info(self) -> dict[str, Any]:
+        """Redis's INFO. From the first sight of a replica on, replies wait for one."""
+        info: dict[str, Any] = await self.redis.info()
+        self._is_replicated |= any(
+            isinstance(value, dict) and value.get("state") == "online" for value in info.values()
+        )
+        return info
+
+    async def _plain(self, *command: object) -> Any:
+        return await self.redis.execute_command(*command)
+
+    async def _replicated(self, *command: object) -> Any:
+        # WAIT covers its own connection's writes. A retry writes nothing, hence the fence.
+        together = self.redis.pipeline(transaction=False).execute_command(*command)
+        together.set(key("fence"), 1).wait(1, _REPLICA_MILLISECONDS)
+        reply, _, replicas = await together.execute()
+        if not replicas:
+            raise UnavailableError("No replica of Redis has confirmed the write.")
+        return reply
 
     async def _install(self) -> None:
-        _check_keeps_data(await self.redis.info())
+        _check_keeps_data(await self.info())
         found, installation, id_key = await self.run(
             _INSTALL,
             format=FORMAT_VERSION,
@@ -97,6 +114,16 @@ class Database:
             )
         self.installation = installation.decode()
         self.id_key = bytes.fromhex(id_key.decode())
+
+
+@contextlib.asynccontextmanager
+async def connected(url: str) -> AsyncIterator[Database]:
+    with redis_failures_explained():
+        database = await Database.open(url)
+    try:
+        yield database
+    finally:
+        await database.close()
 
 
 def _check_keeps_data(info: dict[str, Any]) -> None:

@@ -16,7 +16,7 @@ from demur_service.registry import ModelState, Registry
 from demur_service.schemas import Decision, Token
 from demur_service.views import decision_view
 
-_TRUTH = Script("truth")
+_TRUTH = Script("truth", awaits_replica=True)
 # Published messages are lost while the connection is down, so a waiter also looks by itself.
 _LOOK_AGAIN_SECONDS = 2.0
 
@@ -65,6 +65,7 @@ class Decisions:
 
     async def add_truth(self, decision_id: str, asker: Token, label: str) -> Decision:
         state, record = await self.find(decision_id, asker)
+        await self._ledger.thaw(record.location)
         await self._database.run(
             _TRUTH,
             model=state.name,

@@ -8,6 +8,7 @@ import httpx
 from redis.exceptions import ResponseError
 
 from demur.errors import BundleError
+from demur_service.archive.archiver import Archiver
 from demur_service.database import key
 from demur_service.errors import ConflictError
 from demur_service.monitoring import folding
@@ -36,6 +37,7 @@ class Housekeeper:
                     every(1, self.tend_queues),
                     every(1, self.assign_senders),
                     every(1, self.fold_streams),
+                    every(1, Archiver(self._service).archive),
                     every(600, self.remove_traces),
                 )
             finally:

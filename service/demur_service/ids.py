@@ -12,7 +12,7 @@ from collections.abc import Iterable
 
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 
-from demur_service.records import Location
+from demur_service.records import Location, position
 
 # Model tag, milliseconds (high and low), sequence, row: exactly one AES block.
 _BLOCK = struct.Struct(">6sHIHH")
@@ -27,7 +27,7 @@ class Ids:
         self._decipher = cipher.decryptor().update
 
     def of_rows(self, model: str, entry: str, rows: Iterable[int]) -> list[str]:
-        milliseconds, sequence = map(int, entry.split("-"))
+        milliseconds, sequence = position(entry)
         head = (_tag(model), *divmod(milliseconds, 2**32), sequence)
         blocks = b"".join([_BLOCK.pack(*head, row) for row in rows])
         return self._encipher(blocks).hex(" ", _BLOCK.size).split()

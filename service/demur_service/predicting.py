@@ -1,6 +1,7 @@
 """A worker's side of predicting, whatever the protocol: who asks, which model, and the reply."""
 
-from collections.abc import Callable
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -9,13 +10,15 @@ from demur_service.batching import Batcher
 from demur_service.capacity import shortage
 from demur_service.deployments import Deployment, Deployments, Runner
 from demur_service.errors import UnavailableError
-from demur_service.recording import Recorder, StaleError
+from demur_service.recording import Recorder, StaleError, Stored
 from demur_service.records import Location
 from demur_service.roles import admit
 from demur_service.schemas import Token
 from demur_service.service import Service
 from demur_service.submissions import Submission
 from demur_service.views import first_reply
+
+_REFUSAL_SECONDS = 1.0
 
 
 class Predictor:
@@ -31,36 +34,42 @@ class Predictor:
 
     async def admit(self, secret: str | None, model: str) -> tuple[Token, Deployment]:
         """Check all that can be checked before a body is read."""
-        while True:
-            revision = self._registry.revision
-            caller = await self._caller(secret or "", revision)
-            if model not in self._registry.models:
-                await self._registry.current(model)
-            deployment = await self.deployments.of(model)
-            # Only then does storing under this deployment vouch for the token too.
-            if deployment.revision == revision:
-                break
+        caller, deployment = await self._identify(secret, model)
         if self._shortage:
             raise UnavailableError(f"{self._shortage} Predictions resume when there is room.")
+        if model in self._batchers and self._batchers[model].is_overloaded:
+            # Refused at once, callers that retry at once would leave no time for real work.
+            await asyncio.sleep(_REFUSAL_SECONDS)
+            raise UnavailableError(f"{model} has more waiting than it can answer in time.")
         return caller, deployment
 
     async def predict(
         self, secret: str | None, deployment: Deployment, submission: Submission
     ) -> dict[str, Any]:
         """The decision on an admitted submission, once it is stored."""
-        model = deployment.state.name
-        batcher = self._batchers.get(model) or self._add_batcher(model)
-        while True:
-            try:
-                outcome = await batcher.submit(submission, deployment)
-                break
-            except StaleError:
-                if self._registry.revision == deployment.revision:
-                    await self._registry.refresh()
-                _, deployment = await self.admit(secret, model)
-        if isinstance(outcome, Location):
-            return (await self._service.decisions.view(outcome)).model_dump(mode="json")
-        return first_reply(deployment.state, *outcome)
+        reply = self._batcher(deployment).submit(submission, deployment)
+        return await self._decision(secret, deployment, submission, reply)
+
+    async def predict_many(
+        self, secret: str | None, deployment: Deployment, submissions: Sequence[Submission]
+    ) -> list[dict[str, Any] | Exception]:
+        """A decision or an error for each. They queue together, with no task of their own."""
+        batcher = self._batcher(deployment)
+        replies = [batcher.submit(submission, deployment) for submission in submissions]
+        results: list[dict[str, Any] | Exception] = []
+        try:
+            for submission, reply in zip(submissions, replies, strict=True):
+                try:
+                    results.append(await self._decision(secret, deployment, submission, reply))
+                except Exception as error:
+                    results.append(error)
+        finally:
+            for reply in replies[len(results) :]:  # The caller has gone.
+                reply.cancel()
+        return results
+
+    def backlog_seconds(self, model: str) -> float:
+        return self._batchers[model].backlog_seconds if model in self._batchers else 0.0
 
     async def keep_up(self) -> dict[str, Deployment]:
         """Load what has changed before a request needs it. Returns what is being served."""
@@ -72,6 +81,17 @@ class Predictor:
                 served[model] = await self.deployments.of(model)
         return served
 
+    async def _identify(self, secret: str | None, model: str) -> tuple[Token, Deployment]:
+        while True:
+            revision = self._registry.revision
+            caller = await self._caller(secret or "", revision)
+            if model not in self._registry.models:
+                await self._registry.current(model)
+            deployment = await self.deployments.of(model)
+            # Only then does storing under this deployment vouch for the token too.
+            if deployment.revision == revision:
+                return caller, deployment
+
     async def _caller(self, secret: str, revision: int) -> Token:
         known = self._callers.get(secret)
         if known is None or known[0] != revision:
@@ -80,9 +100,28 @@ class Predictor:
             known = self._callers[secret] = revision, admit(token, "caller")
         return known[1]
 
-    def _add_batcher(self, model: str) -> Batcher:
-        service = self._service
-        policy = service.settings.audit_policy
-        recorder = Recorder(model, service.database, service.ids, service.files, policy)
-        self._batchers[model] = Batcher(recorder)
+    async def _decision(
+        self,
+        secret: str | None,
+        deployment: Deployment,
+        submission: Submission,
+        reply: Awaitable[Stored | Location],
+    ) -> dict[str, Any]:
+        try:
+            stored = await reply
+        except StaleError:
+            if self._registry.revision == deployment.revision:
+                await self._registry.refresh()
+            _, deployment = await self._identify(secret, deployment.state.name)
+            return await self.predict(secret, deployment, submission)
+        if isinstance(stored, Location):
+            return (await self._service.decisions.view(stored)).model_dump(mode="json")
+        return first_reply(deployment.state, *stored)
+
+    def _batcher(self, deployment: Deployment) -> Batcher:
+        model, service = deployment.state.name, self._service
+        if model not in self._batchers:
+            policy = service.settings.audit_policy
+            recorder = Recorder(model, service.database, service.ids, service.files, policy)
+            self._batchers[model] = Batcher(recorder)
         return self._batchers[model]

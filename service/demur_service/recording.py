@@ -24,7 +24,7 @@ from demur_service.submissions import Submission
 IDEMPOTENCY_SECONDS = 24 * 3600
 RECHECK_SHARE = 0.1
 
-_RECORD = Script("record")
+_RECORD = Script("record", awaits_replica=True)
 _TRAFFIC = Script("traffic")
 _TRAFFIC_KEEPS_SECONDS = 1.0
 
@@ -39,7 +39,7 @@ class Stored(NamedTuple):
     row: Row
 
 
-Outcome = Stored | Location | Exception
+Result = Stored | Location | Exception
 """A new decision, the earlier one that a retry repeats, or why there is none."""
 
 
@@ -64,7 +64,7 @@ class Recorder:
         submissions: Sequence[Submission],
         decided: Decided,
         shadows: Sequence[ShadowRow | None] | None,
-    ) -> Sequence[Outcome]:
+    ) -> Sequence[Result]:
         if time.monotonic() > self._traffic_until:
             self._note_traffic(await self._database.run(_TRAFFIC, model=self._model))
         draw = self._policy.draw(decided.confidence, decided.accepted, self._traffic, self._rng)
@@ -93,14 +93,14 @@ class Recorder:
 
     async def _store(
         self, deployment: Deployment, submissions: Sequence[Submission], batch: Batch
-    ) -> Sequence[Outcome]:
+    ) -> Sequence[Result]:
         rows = batch.rows
         contents = {at: submissions[at].content for at, row in enumerate(rows) if row.is_case}
         large = {at: content for at, content in contents.items() if len(content) > LARGEST_IN_REDIS}
-        files = dict(zip(large, await self._files.write([*large.values()]), strict=True))
+        files = dict(zip(large, await self._files.write([*large.values()], "items"), strict=True))
         cases, blobs = [], []
         for at, content in contents.items():
-            cases.append(_case(deployment, at, rows[at], submissions[at], filed=at in files))
+            cases.append(_case(deployment, at, rows[at], submissions[at].priority, len(content)))
             blobs += [pack(batch.only(rows[at])), files[at].encode() if at in files else content]
         confidences = [row.confidence for row in rows if row.reason is None]
         accepted, deferred = len(confidences), len(rows) - len(confidences)
@@ -113,6 +113,7 @@ class Recorder:
             installation=self._database.installation,
             revision=deployment.revision,
             max_open_cases=deployment.state.review.max_open_cases,
+            max_open_bytes=deployment.state.review.max_open_bytes,
             cases=cases,
             idempotency=[
                 {"row": at, "key": self._idempotency_key(each), "digest": each.digest}
@@ -147,19 +148,19 @@ class Recorder:
         submissions: Sequence[Submission],
         batch: Batch,
         repeats: set[int],
-    ) -> Sequence[Outcome]:
+    ) -> Sequence[Result]:
         """Store the rows that are no retries, and find the decisions that the others repeat."""
         new = [at for at in range(len(submissions)) if at not in repeats]
-        outcomes: dict[int, Outcome] = {}
+        results: dict[int, Result] = {}
         if new:
             kept = [submissions[at] for at in new], batch.only(*(batch.rows[at] for at in new))
-            outcomes.update(zip(new, await self._store(deployment, *kept), strict=True))
+            results.update(zip(new, await self._store(deployment, *kept), strict=True))
         keys = [self._idempotency_key(submissions[at]) for at in repeats]
         for at, earlier in zip(repeats, await self._database.redis.mget(keys), strict=True):
-            outcomes[at] = self._repeated(submissions[at], earlier)
-        return [outcomes[at] for at in range(len(submissions))]
+            results[at] = self._repeated(submissions[at], earlier)
+        return [results[at] for at in range(len(submissions))]
 
-    def _repeated(self, submission: Submission, earlier: bytes | None) -> Outcome:
+    def _repeated(self, submission: Submission, earlier: bytes | None) -> Result:
         if earlier is None:  # The key expired this very moment.
             return StaleError()
         place, digest = earlier.decode().split()
@@ -178,9 +179,7 @@ class Recorder:
         self._traffic_until = time.monotonic() + _TRAFFIC_KEEPS_SECONDS
 
 
-def _case(
-    deployment: Deployment, at: int, row: Row, submission: Submission, *, filed: bool
-) -> dict[str, object]:
+def _case(deployment: Deployment, at: int, row: Row, priority: int, size: int) -> dict[str, object]:
     review = deployment.state.review
     if row.audited:
         readings = 2 if random.random() < RECHECK_SHARE else 1
@@ -192,7 +191,8 @@ def _case(
         "kind": "audit" if row.audited else "deferred",
         "caller": row.caller,
         "suggestion": row.suggestion,
-        "priority": submission.priority,
+        "priority": priority,
         "readings": readings,
-        "filed": filed,
+        "bytes": size,
+        "filed": size > LARGEST_IN_REDIS,
     }

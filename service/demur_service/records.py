@@ -29,7 +29,7 @@ class Location(NamedTuple):
 
     @property
     def created_at(self) -> datetime:
-        return moment(int(self.place.partition("-")[0]))
+        return moment(position(self.place)[0])
 
 
 class ShadowRow(msgspec.Struct, array_like=True, gc=False):
@@ -84,6 +84,33 @@ class Batch(msgspec.Struct, array_like=True, omit_defaults=True):
         return msgspec.structs.replace(self, rows=list(rows))
 
 
+class Outcome(NamedTuple):
+    """What became of a decision, as Redis held it: JSON, the case's fields, and a small item."""
+
+    history: str | None = None
+    case: dict[str, str] | None = None
+    content: bytes | None = None
+
+
+class Entry(NamedTuple):
+    """A decision as it was read, with its outcome if that is in the archive."""
+
+    location: Location
+    batch: Batch
+    row: Row
+    archived: Outcome = Outcome()
+
+
+class Segment(msgspec.Struct):
+    """A Parquet file of all decisions after the segment before it, up to the millisecond `last`."""
+
+    file: str
+    last: int
+    rows: int
+    kept_since: int | None = None
+    """When the oldest case that still has its item was closed."""
+
+
 class Step(msgspec.Struct):
     """One entry in the history of a decision's answer."""
 
@@ -109,6 +136,13 @@ pack = msgspec.msgpack.Encoder().encode
 unpack_batch = msgspec.msgpack.Decoder(Batch).decode
 decode_history = msgspec.json.Decoder(list[Step]).decode
 decode_verdicts = msgspec.json.Decoder(list[Verdict]).decode
+decode_segment = msgspec.json.Decoder(Segment).decode
+
+
+def position(entry_or_place: str) -> tuple[int, int]:
+    """The millisecond and the sequence number."""
+    milliseconds, sequence, *_ = entry_or_place.split("-")
+    return int(milliseconds), int(sequence)
 
 
 def moment(milliseconds: float) -> datetime:

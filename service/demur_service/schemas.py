@@ -182,6 +182,11 @@ class ReviewSettings(Request):
         default=90, ge=0, le=36_500, description="How long a closed case keeps its item."
     )
     max_open_cases: int = Field(default=500_000, ge=1, le=10**9)
+    max_open_bytes: int = Field(default=200 * 10**9, ge=1, le=10**14)
+
+    def erase_before(self, now: float) -> float:
+        """Cases that closed before this lose their items. Both are Unix times in milliseconds."""
+        return 0 if self.retention_days is None else now - self.retention_days * 86_400_000
 
 
 class PointInForce(OperatingPoint, frozen=True):
@@ -196,6 +201,7 @@ class ModelVersion(BaseModel):
     created_at: datetime
     item_kind: ItemKind
     classes: tuple[str, ...]
+    columns: tuple[str, ...] = ()
     operating_point: str
 
 

@@ -29,9 +29,16 @@ class Settings(BaseSettings):
 
     audit_rate: float | None = Field(None, ge=0, le=1)
     audits_per_hour: int = Field(60, ge=1)
+    accuracy_tolerance: float = Field(0.01, ge=0, lt=1)
     max_body: ByteSize = ByteSize(64 * 2**20)
     redis_memory: ByteSize = ByteSize(4 * 2**30)
     webhook_attempts: int = Field(84, ge=1)  # With the back-off, three days.
+    slow_client_seconds: float = Field(30, gt=0)
+    log_requests: bool = False
+
+    segment_size: int = Field(50_000, ge=1)
+    # How long an outcome must be left alone to be archived. It outlasts any request.
+    archive_quiet_seconds: float = Field(60, gt=0)
 
     @property
     def audit_policy(self) -> AuditPolicy:

@@ -10,7 +10,7 @@ from demur_service.schemas import IssuedToken, Role, Token
 
 SESSION_SECONDS = 12 * 3600
 _GIVEN_ADMIN = "environment"
-_SAVE = Script("save_token")
+_SAVE = Script("save_token", awaits_replica=True)
 
 
 class StoredToken(Token):

@@ -19,7 +19,7 @@ from demur_service.records import Location
 from demur_service.schemas import Delivery, IssuedWebhook, NewWebhook
 
 _TAKE, _FINISH = Script("take_deliveries"), Script("finish_delivery")
-_REPLAY = Script("replay_deliveries")
+_REPLAY, _SAVE = Script("replay_deliveries"), Script("save_webhook", awaits_replica=True)
 
 _SECRET_PREFIX = "whsec_"
 _AT_ONCE = 16
@@ -48,7 +48,7 @@ class Webhooks:
         )
         # Lua would read a null as a filter that nothing passes.
         stored = webhook.model_dump_json(exclude_none=True)
-        await self._redis.hset(key("webhooks"), webhook.id, stored)
+        await self._database.run(_SAVE, id=webhook.id, webhook=stored)
         return webhook
 
     async def all(self) -> list[IssuedWebhook]:
@@ -57,8 +57,7 @@ class Webhooks:
 
     async def remove(self, webhook_id: str) -> None:
         await self._check_exists(webhook_id)
-        own_keys = [key("webhook", webhook_id, name) for name in ("due", "failed", "attempts")]
-        await self._redis.pipeline().hdel(key("webhooks"), webhook_id).unlink(*own_keys).execute()
+        await self._database.run(_SAVE, id=webhook_id)
 
     async def undelivered(self, webhook_id: str, limit: int) -> list[Delivery]:
         """The deliveries that have gone wrong at least once, oldest first."""

@@ -58,6 +58,13 @@ class Api(httpx.Client):
     def decision(self, decision, wait=0):
         return self.call("GET", f"/decisions/{decision['id']}", params={"wait": wait})
 
+    def export(self, model, **params):
+        rows, after = [], "0-0"
+        while after:
+            page = self.call("GET", f"/models/{model}/decisions", params={"after": after, **params})
+            rows, after = rows + page["decisions"], page["next"]
+        return rows
+
     def claim(self, model):
         return self.call("POST", f"/models/{model}/cases/claim")
 

@@ -1,6 +1,8 @@
 """Reading a request's body, and refusing it as soon as it is past its limit."""
 
-from collections.abc import Mapping
+import asyncio
+import contextlib
+from collections.abc import Iterator, Mapping
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -22,6 +24,28 @@ def limited(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Rec
         raise HTTPException(413, f"The body is larger than the limit of {limit:,} bytes.")
 
     return receive_within_limit
+
+
+@contextlib.contextmanager
+def until_caller_leaves(receive: Receive) -> Iterator[None]:
+    """Once a body is read: cancel the block, and raise ClientDisconnect, if the caller hangs up."""
+    request = asyncio.current_task()
+    assert request
+
+    async def watch() -> None:
+        await receive()
+        request.cancel()
+
+    watcher = asyncio.create_task(watch())
+    try:
+        yield
+    except asyncio.CancelledError:
+        if not watcher.done():
+            raise
+        request.uncancel()
+        raise ClientDisconnect from None
+    finally:
+        watcher.cancel()
 
 
 async def read_body(receive: Receive) -> bytes:

@@ -32,6 +32,7 @@ async def erase_item(caller: Caller, service: TheService, decision_id: str) -> N
     """Erase the item and keep the record. An open case closes as "cannot tell"."""
     state, record = await service.decisions.find(decision_id, caller)
     if record.case:
+        await service.ledger.thaw(record.location)
         await service.cases.erase(state, [record.location.place])
 
 

@@ -132,6 +132,7 @@ def _view(state: ModelState) -> Model:
             created_at=known.created_at,
             item_kind=known.item_kind,
             classes=known.classes,
+            columns=known.columns,
             operating_point=known.points[-1],
         )
         for version, known in sorted(state.versions.items(), key=lambda pair: int(pair[0]))

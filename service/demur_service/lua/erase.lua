@@ -4,8 +4,8 @@
 -- include: readings
 
 local files = {}
-for _, place in ipairs(args.places) do
-  local case = load_case(place)
+
+local function erase(case)
   if case.state ~= 'closed' then
     -- Nobody can review what is gone, and the caller must not wait for ever.
     if not case.label then let_stand(case, CANNOT_TELL, 'The item was erased before its review.') end
@@ -19,6 +19,12 @@ for _, place in ipairs(args.places) do
   if call('HDEL', case.key, 'content') == 1 then call('HINCRBY', key('meta'), 'erased', 1) end
   call('HDEL', case.key, 'file')
   call('HSETNX', case.key, 'erased_at', now)
-  call('ZREM', model_key('kept'), place)
+  call('ZREM', model_key('kept'), case.place)
+  mark_for_archive(case.place)
+end
+
+for _, place in ipairs(args.places) do
+  local case = load_case(place)
+  if case then erase(case) end
 end
 return files

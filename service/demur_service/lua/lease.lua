@@ -2,7 +2,7 @@
 -- include: queue
 
 local case = load_case(args.place)
-if not holds(case, args.reviewer, args.lease) then return nil end
+if not case or not holds(case, args.reviewer, args.lease) then return nil end
 
 if args.action == 'renew' then
   call('ZADD', model_key('leases'), now + args.lease_ms, case.place)

@@ -14,7 +14,10 @@ end
 if #repeats > 0 then return {'repeats', repeats} end
 
 -- Accepted items are refused too: letting only them through would bias every figure.
-if call('ZCARD', model_key('open')) >= args.max_open_cases then return {'full'} end
+local open_bytes = tonumber(call('HGET', model_key('totals'), 'open_bytes')) or 0
+if call('ZCARD', model_key('open')) >= args.max_open_cases or open_bytes >= args.max_open_bytes then
+  return {'full'}
+end
 
 local entry = call('XADD', model_key('decisions'), '*', 'batch', ARGV[2])
 
@@ -29,11 +32,13 @@ for number, case in ipairs(args.cases) do
   local rank = now - case.priority * 1e13
   call('HSET', model_key('case', place), 'kind', case.kind, 'state', 'waiting', 'rank', rank,
     'caller', case.caller, 'suggestion', case.suggestion, 'readings', case.readings,
-    'facts', facts, case.filed and 'file' or 'content', item)
+    'bytes', case.bytes, 'facts', facts, case.filed and 'file' or 'content', item)
   call('ZADD', model_key('lane', case.kind), rank, place)
   call('ZADD', model_key('open'), now, place)
   if case.filed then call('SADD', key('files'), item) end
+  open_bytes = open_bytes + case.bytes
 end
+if #args.cases > 0 then call('HSET', model_key('totals'), 'open_bytes', open_bytes) end
 
 for _, retry in ipairs(args.idempotency) do
   call('SET', retry.key, place_of(retry.row) .. ' ' .. retry.digest, 'EX', args.idempotency_seconds)

@@ -5,7 +5,7 @@
 
 for _, place in ipairs(args.places) do
   local case = load_case(place)
-  if case.state == 'waiting' and #case.verdicts > 0 and not has_fresh_reader(case) then
+  if case and case.state == 'waiting' and #case.verdicts > 0 and not has_fresh_reader(case) then
     settle(case)
   end
 end

@@ -4,7 +4,7 @@
 -- include: readings
 
 local case = load_case(args.place)
-if case.state == 'closed' then return 'closed' end
+if not case or case.state == 'closed' then return 'closed' end
 
 if args.label then
   table.insert(case.verdicts, {reviewer = args.reviewer, label = args.label, note = args.note,

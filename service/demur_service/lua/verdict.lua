@@ -4,6 +4,7 @@
 -- include: readings
 
 local case = load_case(args.place)
+if not case then return 'lost' end
 for _, earlier in ipairs(case.verdicts) do
   if earlier.lease == args.lease and earlier.reviewer == args.reviewer then
     return earlier.label == args.label and 'repeated' or 'changed'

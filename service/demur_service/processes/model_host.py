@@ -114,7 +114,7 @@ def _run(jobs: list[_Job]) -> None:
         else:
             for job in jobs:
                 _run([job])
-        return None
+        return
     ends = np.cumsum([len(job.arrays) for job in jobs])
     for job, part in zip(jobs, np.split(logits, ends[:-1]), strict=True):
         job.logits.set_result(part)

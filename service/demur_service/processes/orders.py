@@ -1,12 +1,12 @@
 """What the supervisor tells its Python children, and how they answer."""
 
-import logging
 import sys
 from pathlib import Path
 from typing import Self
 
 from pydantic import BaseModel
 
+from demur_service.logs import configure_logging
 from demur_service.settings import Settings
 
 
@@ -30,8 +30,3 @@ class Ready(BaseModel):
 
     def send(self) -> None:
         print(self.model_dump_json(), flush=True)
-
-
-def configure_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("demur_service").setLevel(logging.INFO)

@@ -2,26 +2,41 @@
 
 import contextlib
 from collections.abc import AsyncIterator
+from pathlib import Path
 
-from demur_service.database import Database
+from demur_service.backup import restore
+from demur_service.connecting import connect, redis_failures_explained
+from demur_service.database import connected
 from demur_service.errors import StartupError
 from demur_service.processes.private_redis import private_redis, socket_url
 from demur_service.processes.state_folder import StateFolder, StateInUseError, reachable
-from demur_service.processes.supervisor import connected
 from demur_service.settings import Settings
+from demur_service.tokens import Tokens
+
+
+async def new_admin_token(settings: Settings) -> str:
+    if settings.redis is None and not (settings.state / "redis").is_dir():
+        raise StartupError(f"{settings.state} holds no state. Pass --state or --redis.")
+    async with _with_redis(settings) as url, connected(url) as database:
+        return (await Tokens(database).create("recovered admin", "admin")).token
+
+
+async def restore_backup(path: Path, settings: Settings) -> None:
+    async with _with_redis(settings) as url:
+        with redis_failures_explained():
+            async with connect(url) as redis:
+                await restore(path, settings, redis)
 
 
 @contextlib.asynccontextmanager
-async def direct_access(settings: Settings) -> AsyncIterator[Database]:
-    """Connect to the service's Redis, and run the private one if the service is stopped."""
+async def _with_redis(settings: Settings) -> AsyncIterator[str]:
+    """The URL of the service's Redis. If that is the private one and is stopped, it is run."""
     async with contextlib.AsyncExitStack() as stack:
         url = settings.redis
         if url is None:
-            if not (settings.state / "redis").is_dir():
-                raise StartupError(f"{settings.state} holds no state. Pass --state or --redis.")
             try:
                 state = stack.enter_context(StateFolder.owned(settings.state))
                 url = await stack.enter_async_context(private_redis(state, settings.redis_memory))
             except StateInUseError:
                 url = socket_url(stack.enter_context(reachable(settings.state.resolve() / "run")))
-        yield await stack.enter_async_context(connected(settings.model_copy(update={"redis": url})))
+        yield url

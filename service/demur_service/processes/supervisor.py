@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import itertools
 import os
+import resource
 import signal
 import socket
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
-from redis.exceptions import RedisError
-
 from demur.errors import DeviceError
 from demur.runtime import cuda_usable as cuda_cards
 from demur.store import Store
-from demur_service.database import Database
+from demur_service.database import connected, key
 from demur_service.errors import StartupError
 from demur_service.housekeeping import Housekeeper
+from demur_service.logs import configure_logging
 from demur_service.processes.children import Child, report_of
-from demur_service.processes.orders import Orders, Ready, configure_logging
+from demur_service.processes.orders import Orders, Ready
 from demur_service.processes.private_redis import private_redis
 from demur_service.processes.state_folder import StateFolder
 from demur_service.registry import ModelState
@@ -40,6 +40,9 @@ class Started:
 def serve(settings: Settings, on_start: Callable[[Started], Awaitable[None]]) -> None:
     """Serve until a signal says to stop, then finish the requests in flight."""
     configure_logging()
+    # Each connection takes a descriptor, and many systems start a process with only 1,024.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 10_240)), hard))
     asyncio.run(_serve_until_signal(settings, on_start))
 
 
@@ -72,10 +75,12 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
     async with contextlib.AsyncExitStack() as stack:
         state = stack.enter_context(StateFolder.owned(settings.state))
         sockets = stack.enter_context(_bound(settings.host, settings.port, workers))
-        if settings.redis is None:
-            url = await stack.enter_async_context(private_redis(state, settings.redis_memory))
-            settings = settings.model_copy(update={"redis": url})
-        service = Service(settings, await stack.enter_async_context(connected(settings)))
+        url = settings.redis or await stack.enter_async_context(
+            private_redis(state, settings.redis_memory)
+        )
+        settings = settings.model_copy(update={"redis": url})
+        service = Service(settings, await stack.enter_async_context(connected(url)))
+        await _check_items_shared(service)
         housekeeper = Housekeeper(service)
         await housekeeper.find_bundles()
 
@@ -93,17 +98,13 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
         )
 
 
-@contextlib.asynccontextmanager
-async def connected(settings: Settings) -> AsyncIterator[Database]:
-    assert settings.redis
-    try:
-        database = await Database.open(settings.redis)
-    except (RedisError, ValueError) as error:
-        raise StartupError(f"Redis cannot be used: {error}") from error
-    try:
-        yield database
-    finally:
-        await database.close()
+async def _check_items_shared(service: Service) -> None:
+    names = await service.database.redis.srandmember(key("files"), 5)
+    if names and not any([await service.files.exists(name.decode()) for name in names]):
+        raise StartupError(
+            "Redis refers to stored items that are not under --items. "
+            "Every replica needs the same --items, in a place that all can reach."
+        )
 
 
 @contextlib.asynccontextmanager

@@ -11,11 +11,13 @@ import uvloop
 from demur.bundle import Bundle
 from demur.classifier import Classifier
 from demur_service.api.app import create_app
+from demur_service.api.gateway import Gateway
 from demur_service.database import Database
 from demur_service.deployments import Runner
 from demur_service.periodic import every
 from demur_service.predicting import Predictor
 from demur_service.processes.children import STOP_SECONDS
+from demur_service.processes.connections import PacedConnection, drop_slow
 from demur_service.processes.model_host import HostedModel
 from demur_service.processes.orders import Orders, Ready
 from demur_service.service import Service
@@ -33,6 +35,11 @@ class _Server(uvicorn.Server):
         gc.freeze()
         self._ready.send()
 
+    async def on_tick(self, counter: int) -> bool:
+        if counter % 10 == 0:  # Once a second.
+            drop_slow(self.server_state.connections, self._service.settings.slow_client_seconds)
+        return await super().on_tick(counter)
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.decisions.end_waits()
         await super().shutdown(sockets)
@@ -48,13 +55,14 @@ def _loader(orders: Orders) -> Callable[[Bundle], Runner]:
 
 
 async def work(orders: Orders) -> None:
-    assert orders.settings.redis
-    service = Service(orders.settings, await Database.open(orders.settings.redis))
+    settings = orders.settings
+    assert settings.redis
+    service = Service(settings, await Database.open(settings.redis))
     predictor = Predictor(service, _loader(orders))
     served = await predictor.keep_up()
     config = uvicorn.Config(
-        create_app(service, predictor),
-        http="httptools",
+        Gateway(create_app(service, predictor), settings.max_body, log_all=settings.log_requests),
+        http=PacedConnection,
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -19,6 +19,7 @@ local function add_to_history(decision, step)
   if step.answer ~= answer then step.event = answer and 'corrected' or 'resolved' end
   table.insert(history, step)
   call('HSET', model_key('history'), decision.place, cjson.encode(history))
+  mark_for_archive(decision.place)
   if not step.event then return end
 
   local location = args.model .. ' ' .. decision.place

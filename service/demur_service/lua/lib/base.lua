@@ -25,6 +25,11 @@ local function head(set)
   return first[1], tonumber(first[2])
 end
 
+-- The archiver takes a decision's outcome out of Redis once it has been left alone for a while.
+local function mark_for_archive(place)
+  call('ZADD', model_key('settled'), now, place)
+end
+
 -- Workers cache tokens and model settings, and store nothing under an old revision of them.
 local function revise()
   call('HINCRBY', key('meta'), 'revision', 1)

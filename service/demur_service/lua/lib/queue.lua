@@ -85,7 +85,10 @@ end
 local function close(case)
   move(case, 'closed')
   call('ZREM', model_key('open'), case.place)
+  call('HSET', case.key, 'closed_at', now)
+  call('HINCRBY', model_key('totals'), 'open_bytes', 0 - call('HGET', case.key, 'bytes'))
   call('ZADD', model_key('kept'), now, case.place)
+  mark_for_archive(case.place)
 end
 
 local function set_back(case, why)

@@ -1,0 +1,15 @@
+-- Bring a decision's outcome back from its segment, so that the other scripts can change it.
+-- It then stays for a quiet period at least. ARGV[2] is the case's facts, and ARGV[3] its item.
+
+local segment = call('ZRANGEBYSCORE', model_key('segments'), args.made_at, '+inf', 'LIMIT', 0, 1)[1]
+if (segment and cjson.decode(segment).file or nil) ~= args.file then return false end
+
+local case = model_key('case', args.place)
+if args.history then call('HSETNX', model_key('history'), args.place, args.history) end
+if args.case and call('EXISTS', case) == 0 then
+  call('HSET', case, 'facts', ARGV[2])
+  for name, value in pairs(args.case) do call('HSET', case, name, value) end
+  if ARGV[3] ~= '' then call('HSET', case, 'content', ARGV[3]) end
+end
+mark_for_archive(args.place)
+return true

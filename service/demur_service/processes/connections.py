@@ -1,0 +1,48 @@
+"""Limits on a client's connection that uvicorn does not set: the size of a head, and the pace."""
+
+import asyncio
+import time
+from collections.abc import Iterable
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEAD_BYTES = 64 * 1024
+SLOWEST_BYTES_A_SECOND = 10_000
+
+
+class PacedConnection(HttpToolsProtocol):
+    _sending_since: float | None = None
+    _received = 0
+    _in_head = True
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._sending_since = time.monotonic()
+
+    def data_received(self, data: bytes) -> None:
+        self._received += len(data)
+        if self._sending_since is None:
+            self._sending_since = time.monotonic()
+        super().data_received(data)
+        if self._in_head and self._received > MAX_HEAD_BYTES:
+            self.send_400_response(f"The headers are limited to {MAX_HEAD_BYTES:,} bytes.")
+
+    def on_headers_complete(self) -> None:
+        self._in_head = False
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._sending_since, self._received, self._in_head = None, 0, True
+        super().on_message_complete()
+
+    def is_too_slow(self, grace_seconds: float) -> bool:
+        if self._sending_since is None:
+            return False
+        allowed = grace_seconds + self._received / SLOWEST_BYTES_A_SECOND
+        return time.monotonic() - self._sending_since > allowed
+
+
+def drop_slow(connections: Iterable[object], grace_seconds: float) -> None:
+    for connection in list(connections):
+        if isinstance(connection, PacedConnection) and connection.is_too_slow(grace_seconds):
+            connection.transport.close()

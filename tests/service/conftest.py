@@ -1,0 +1,55 @@
+import itertools
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.bundles import publish_colours, publish_echo
+from tests.support.server import Server
+
+_names = (f"model{number}" for number in itertools.count())
+
+
+def _shared_server(folder, **settings):
+    publish_colours(folder / "store")
+    publish_echo(folder / "store")
+    with Server(folder, **settings) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def plain_server(tmp_path_factory):
+    """Two workers, and no audits."""
+    yield from _shared_server(tmp_path_factory.mktemp("plain"), workers=2, webhook_attempts=2)
+
+
+@pytest.fixture(scope="session")
+def auditing_server(tmp_path_factory):
+    """Every accepted item is audited."""
+    yield from _shared_server(tmp_path_factory.mktemp("auditing"), audit_rate=1)
+
+
+def _desk(server):
+    model = publish_echo(server.store, next(_names)).name
+    server.await_model(model)
+    yield SimpleNamespace(
+        server=server,
+        model=model,
+        admin=server.admin,
+        caller=server.user("caller"),
+        reviewer=server.user("reviewer"),
+    )
+    # Reviewer tokens make up the team, so none may be left for the next test.
+    for token in server.admin.call("GET", "/tokens"):
+        if token["role"] == "reviewer" and not token["revoked_at"]:
+            server.admin.call("DELETE", f"/tokens/{token['id']}")
+
+
+@pytest.fixture
+def desk(plain_server):
+    """A model of its own on a shared server, with a caller and a team of one."""
+    yield from _desk(plain_server)
+
+
+@pytest.fixture
+def audited_desk(auditing_server):
+    yield from _desk(auditing_server)
