@@ -147,7 +147,11 @@ def _from_thresholds(curve: Curve, starts: Floats, start_parts: list[float]) -> 
 
 
 def _from_ranks(curve: Curve, error_rate: float, risk: float) -> _Sequence:
-    """Starts placed by counting items, for when nothing else is known of the scores."""
+    """Starts placed by counting items, for when nothing else is known of the scores.
+
+    Counts make the thresholds depend on the scores. The tests stay exact so long as accepted
+    accuracy does not rise as the threshold loosens, which fixed starts need not assume.
+    """
     items = int(curve.accepted[-1])
     early = {
         errors: part

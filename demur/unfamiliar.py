@@ -28,8 +28,12 @@ def foreign_logits(classifier: Classifier, data: Path, options: DataOptions) -> 
 def noisy_logits(
     classifier: Classifier, preprocessing: ImagePreprocessing, images: Source, deviation: float
 ) -> Logits:
-    """`deviation` is the Gaussian noise's, on pixels scaled to 0..1."""
     side = max(preprocessing.height, preprocessing.width)
+    return _run_some(classifier, noisy_images(images, side, deviation))
+
+
+def noisy_images(images: Source, side: int, deviation: float) -> Source:
+    """For a model that sees `side` pixels. `deviation` is the noise's, on pixels scaled to 0..1."""
 
     def noisy(index: int) -> Item:
         picture = read_picture(images[index]).image
@@ -40,7 +44,7 @@ def noisy_logits(
         noise = np.random.default_rng(index).normal(0, 255 * deviation, pixels.shape)
         return np.asarray(np.rint(pixels + noise).clip(0, 255), np.uint8)
 
-    return _run_some(classifier, Rows(len(images), noisy, images.locate))
+    return Rows(len(images), noisy, images.locate)
 
 
 def _run_some(classifier: Classifier, items: Source) -> Logits:

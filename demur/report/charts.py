@@ -37,6 +37,7 @@ class Series(NamedTuple):
 class Marker(NamedTuple):
     point: Point
     lines: Sequence[str]
+    above: bool = False  # clear of a line that falls
 
 
 @dataclass(frozen=True)
@@ -123,7 +124,7 @@ def value_chart(values: Sequence[ValueAtCost], chosen_cost: float | None) -> Cha
             series("guide", "Experts only", lambda _: -1),
         ],
         [
-            Marker((each.error_cost, each.value), [f"Your cost: {each.error_cost:g}"])
+            Marker((each.error_cost, each.value), [f"Your cost: {each.error_cost:g}"], above=True)
             for each in shown
             if each.error_cost == chosen_cost
         ],

@@ -113,7 +113,7 @@ def test_classwise_ece_agrees_with_torchmetrics():
     logits, labels = 2 * torch.from_numpy(sample.logits).double(), torch.from_numpy(sample.labels)
     errors = [
         binary_calibration_error(column, labels == index, n_bins=15).item()
-        for index, column in enumerate(logits.softmax(1).T)
+        for index, column in enumerate(logits.softmax(1).T.contiguous())
     ]
     assert measure(logits, labels).classwise_ece == pytest.approx(np.mean(errors))
 
