@@ -7,9 +7,10 @@ import typer
 from typer.core import TyperGroup
 
 from demur.errors import DemurError
-from demur_cli import evaluation, exporting, importing, scoring, serving, training
+from demur_cli import demo, evaluation, exporting, importing, scoring, serving, training
 from demur_cli.options import console, errors
 from demur_cli.remote import (
+    backup,
     decisions,
     models,
     operating_point,
@@ -47,6 +48,8 @@ app = typer.Typer(
     cls=_InSections, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 for group in (
+    demo,
+    backup,
     training,
     importing,
     evaluation,

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from demur.disk import flush
 from demur.errors import SettingError
 
 
@@ -19,4 +20,6 @@ def new_file(path: Path) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
         draft = Path(scratch, path.name)
         yield draft
+        flush(draft)
         draft.rename(path)
+        flush(path.parent)

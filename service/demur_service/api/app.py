@@ -8,7 +8,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from demur_service import console
-from demur_service.api import cases, decisions, health, models, predict, tokens, webhooks
+from demur_service.api import backup, cases, decisions, health, models, predict, tokens, webhooks
 from demur_service.api.access import ANYONE
 from demur_service.api.bare import BareServer
 from demur_service.api.bodies import limited
@@ -53,7 +53,7 @@ def _api(service: Service, predictor: Predictor) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     api.state.service, api.state.predictor = service, predictor
-    for routes in (cases, decisions, health, monitoring, models, tokens, webhooks, console):
+    for routes in (backup, cases, decisions, health, monitoring, models, tokens, webhooks, console):
         api.include_router(routes.router)
     for protocol in (open_inference, torchserve_api):
         api.include_router(protocol.router)

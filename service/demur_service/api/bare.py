@@ -9,13 +9,15 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from demur_service.api.bodies import limited, read_body
+from demur_service.api.bodies import limited, read_body, until_caller_leaves
 from demur_service.monitoring.counters import time_prediction
 from demur_service.predicting import Predictor
 from demur_service.protocols.admitted import Admitted
 from demur_service.roles import bearer
 from demur_service.service import Service
 
+# Behind a shorter backlog, watching for a hang-up would cost more than it saves.
+_LONG_SECONDS = 0.05
 _JSON = ((b"content-type", b"application/json"),)
 
 
@@ -42,6 +44,7 @@ class BareRoute(NamedTuple):
     """Its groups are the model and, if it has a second, the version."""
     answer: Callable[[Admitted, Received], Awaitable[Reply]]
     refuse: Callable[[Exception], Response]
+    takes_many: bool = False
 
 
 class BareServer:
@@ -62,7 +65,12 @@ class BareServer:
             body = await read_body(limited(receive, headers, self._max_body))
             if path.lastindex == 2:
                 await admitted.insist_on(path[2], self._registry)
-            reply = await route.answer(admitted, Received(scope, headers, body, self._max_body))
+            received = Received(scope, headers, body, self._max_body)
+            if route.takes_many or self._predictor.backlog_seconds(path[1]) > _LONG_SECONDS:
+                with until_caller_leaves(receive):
+                    reply = await route.answer(admitted, received)
+            else:
+                reply = await route.answer(admitted, received)
         except ClientDisconnect:
             return
         except Exception as error:

@@ -101,5 +101,11 @@ def _entry(result: Result) -> dict[str, Any]:
 
 ROUTES = (
     BareRoute(("POST",), re.compile(r"/v1/models/([^/]+)/predict"), _predict, problem_response),
-    BareRoute(("POST",), re.compile(r"/v1/models/([^/]+)/batch"), _predict_batch, problem_response),
+    BareRoute(
+        ("POST",),
+        re.compile(r"/v1/models/([^/]+)/batch"),
+        _predict_batch,
+        problem_response,
+        takes_many=True,
+    ),
 )

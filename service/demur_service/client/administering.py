@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
+from pathlib import Path
 from typing import Any, Literal
 
 from demur.operating_point import Goal, OperatingPoint
 from demur_service.client.connection import Connection, Identified, id_of
 from demur_service.monitoring.schemas import Curves, Stats
+from demur_service.new_files import new_file
 from demur_service.schemas import (
     Case,
     Change,
@@ -149,6 +151,13 @@ class Administering(Connection):
                 if made >= start:
                     yield decision
             after = page.next
+
+    def back_up(self, path: Path | str) -> None:
+        """Save the state, the items and the bundles as one new tar file, for `demur restore`."""
+        with new_file(Path(path)) as draft:
+            draft.touch(0o600)
+            with draft.open("wb") as file:
+                file.writelines(self._download("backup"))
 
 
 def _goal(goal: Goal, version: str | None) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import os
 import random
 import time
 from collections.abc import Iterator
-from http import HTTPStatus
 from typing import Any, Protocol, Self, TypeVar
 from urllib.parse import quote
 
@@ -13,7 +12,7 @@ import httpx
 from pydantic import TypeAdapter, ValidationError
 
 from demur.errors import SettingError
-from demur_service.errors import ServiceError, UnavailableError
+from demur_service.errors import NotFoundError, ServiceError, UnavailableError
 from demur_service.schemas import Problem, Token
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -97,7 +96,7 @@ class Connection:
         **more: Any,
     ) -> httpx.Response:
         """Any successful response. A GET is always repeatable."""
-        target = "/".join(["/v1", *map(_segment, path)])
+        target = _target(path)
         given = {name: value for name, value in (query or {}).items() if value is not None}
         pauses = self._pauses() if repeatable or method == "GET" else iter(())
         give_up_at = time.monotonic() + self.retry_seconds
@@ -106,8 +105,7 @@ class Connection:
             try:
                 response = self._http.request(method, target, params=given or None, **more)
             except httpx.RequestError as cause:
-                error: ServiceError = UnreachableError(f"No reply from {self.url}: {cause}")
-                error.__cause__ = cause
+                error = self._no_reply(cause)
             else:
                 if response.is_success:
                     return response
@@ -116,6 +114,21 @@ class Connection:
             if pause is None or time.monotonic() + asked + pause > give_up_at:
                 raise error
             time.sleep(asked + pause)
+
+    def _download(self, *path: str) -> Iterator[bytes]:
+        try:
+            with self._http.stream("GET", _target(path)) as response:
+                if not response.is_success:
+                    response.read()
+                    raise self._error_of(response)
+                yield from response.iter_bytes()
+        except httpx.RequestError as cause:
+            raise self._no_reply(cause) from cause
+
+    def _no_reply(self, cause: httpx.RequestError) -> ServiceError:
+        error = UnreachableError(f"No reply from {self.url}: {cause}")
+        error.__cause__ = cause
+        return error
 
     def _pauses(self) -> Iterator[float]:
         """They double, and are jittered so that clients do not all come back at once."""
@@ -149,10 +162,14 @@ def _adapter(reply: type[Any]) -> TypeAdapter[Any]:
     return TypeAdapter(reply)
 
 
+def _target(path: tuple[str, ...]) -> str:
+    return "/".join(["/v1", *map(_segment, path)])
+
+
 def _segment(text: str) -> str:
     # The server decodes a path before it routes, so no quoting makes these part of a name.
     if not text.strip(".") or "/" in text:
-        raise error_for(HTTPStatus.NOT_FOUND.value, f"{text!r} is neither a name nor an id.")
+        raise NotFoundError(f"{text!r} is neither a name nor an id.")
     return quote(text, safe="", errors="replace")
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import mimetypes
 import os
 from collections.abc import Callable, Iterator
@@ -31,8 +32,9 @@ class ExportedRow(ExportedDecision):
 
     goal: str
     certified: bool
-    threshold: str
-    """The score and its least accepted value. It is text since that may be infinite."""
+    score_name: str
+    threshold: float | None
+    """The least `score` accepted. Null where it is infinite: no score passes, or every one."""
     item_file: str | None
 
 
@@ -89,7 +91,8 @@ def _rows(client: Client, model: str, since: datetime | None, until: datetime | 
             spelt[rule] = {
                 "goal": str(point.goal),
                 "certified": point.certified,
-                "threshold": f"{threshold.score} >= {threshold.value!r}",
+                "score_name": threshold.score,
+                "threshold": threshold.value if math.isfinite(threshold.value) else None,
                 "item_file": None,
             }
         return decision.model_dump() | spelt[rule]

@@ -1,9 +1,8 @@
 """A request that may predict, and the decisions on its one item or its many."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeGuard
 
 from demur.errors import ItemError
 from demur_service.api.problems import problem_response
@@ -60,13 +59,11 @@ class Admitted:
                 if self.idempotency_key and not submission.idempotency_key:
                     submission.idempotency_key = f"{self.idempotency_key}/{number}"
                 readable.append(submission)
-        outcomes = await asyncio.gather(
-            *(self.predictor.predict(self.secret, self.deployment, each) for each in readable),
-            return_exceptions=True,
-        )
-        if len(outcomes) == len(submissions) and all(map(_is_the_services, outcomes)):
-            raise outcomes[0]  # type: ignore[misc]
-        in_turn: Any = iter(outcomes)
+        outcomes = await self.predictor.predict_many(self.secret, self.deployment, readable)
+        faults = [each for each in outcomes if _is_the_services(each)]
+        if len(faults) == len(submissions):
+            raise faults[0]
+        in_turn = iter(outcomes)
         return [each if isinstance(each, Exception) else next(in_turn) for each in submissions]
 
 
@@ -91,7 +88,7 @@ def explained(error: Exception) -> tuple[Problem, dict[str, str]]:
     return Problem.model_validate_json(bytes(response.body)), headers
 
 
-def _is_the_services(outcome: object) -> bool:
+def _is_the_services(outcome: Result) -> TypeGuard[Exception]:
     """Whether this is a failure, and not the item's own."""
     its_own = ItemError | InvalidRequestError
-    return isinstance(outcome, BaseException) and not isinstance(outcome, its_own)
+    return isinstance(outcome, Exception) and not isinstance(outcome, its_own)

@@ -215,7 +215,11 @@ def _reply(head: dict[str, Any], rows: list[dict[str, Any]], wanted: dict[str, b
 
 
 ROUTE = BareRoute(
-    ("POST",), re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"), _infer, refuse
+    ("POST",),
+    re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"),
+    _infer,
+    refuse,
+    takes_many=True,
 )
 
 router = APIRouter(prefix="/v2", include_in_schema=False)

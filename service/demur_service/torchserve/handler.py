@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import threading
 from collections import Counter
 from collections.abc import Coroutine
@@ -22,6 +23,8 @@ from demur_service.settings import Settings
 from demur_service.submissions import Extras, Submission
 from demur_service.torchserve.archive import STORE_FOLDER
 from demur_service.torchserve.replica import Replica
+
+log = logging.getLogger(__name__)
 
 # With its own authorization on, TorchServe needs the Authorization header for its own key.
 TOKEN_HEADER = "x-demur-token"
@@ -87,7 +90,10 @@ def _settings(context: Context) -> Settings:
     folder = Path(context.system_properties["model_dir"])
     found = Settings(store=folder / STORE_FOLDER, state=folder)
     exported = context.model_yaml_config["demur"]
-    return found.model_copy(update={k: getattr(found, k) or url for k, url in exported.items()})
+    urls = {name: getattr(found, name) or url for name, url in exported.items()}
+    # The state folder's disk is the one that is watched for filling up.
+    is_folder = urls["items"] and Path(urls["items"]).is_dir()
+    return found.model_copy(update={**urls, "state": Path(urls["items"]) if is_folder else folder})
 
 
 def _submission(kind: ItemKind, request: dict[str, Any], headers: dict[str, Any]) -> Submission:
@@ -117,6 +123,11 @@ _handlers: dict[str, _Handler] = {}
 
 def handle(requests: list[dict[str, Any]] | None, context: Context) -> list[bytes] | None:
     if requests is None:
-        _handlers[context.model_name] = _Handler(context)
+        try:
+            _handlers[context.model_name] = _Handler(context)
+        except Exception as error:
+            # TorchServe stops reading a dying worker's output before its traceback ends.
+            log.error("Demur cannot start: %s", error)
+            raise
         return None
     return _handlers[context.model_name].answer(requests, context)

@@ -1,11 +1,7 @@
 """A TorchServe worker's share of the service: one version, and the Redis that all replicas use."""
 
 import asyncio
-from pathlib import Path
 from typing import Self
-
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
 
 from demur.bundle import Bundle
 from demur.classifier import Classifier
@@ -45,20 +41,18 @@ class Replica:
 
     @classmethod
     async def join(cls, settings: Settings, name: str, version: str) -> Self:
-        if not (settings.redis and settings.items):
+        if not ((redis := settings.redis) and settings.items):
             raise StartupError(
                 "Set DEMUR_REDIS and DEMUR_ITEMS to the --redis and --items of `demur serve`."
             )
-        database = await Database.open(settings.redis)
-        files, root = fsspec.url_to_fs(settings.items)
-        if isinstance(files, LocalFileSystem):
-            if not files.isdir(f"{root}/{database.installation}"):
-                raise StartupError(
-                    f"No `demur serve` on this Redis keeps its items in {root}, so reviewers "
-                    "could not open them. Start it first, with the same --redis and --items."
-                )
-            settings = settings.model_copy(update={"state": Path(root)})  # The disk to watch.
-        replica = cls(Service(settings, database), name, version)
+        service = Service(settings, database := await Database.open(redis))
+        if not await service.files.exists("in-use"):
+            await database.close()
+            raise StartupError(
+                "No `demur serve` on this Redis keeps its items at DEMUR_ITEMS, so reviewers "
+                "could not open them. Start it first, with the same --redis and --items."
+            )
+        replica = cls(service, name, version)
         await replica._predictor.keep_up()
         replica._keeping_up = asyncio.create_task(every(1, replica._predictor.keep_up))
         return replica

@@ -1,0 +1,230 @@
+import json
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+
+from demur.errors import DataError, DemurError, SettingError
+from demur_service import ForbiddenError, UnauthorizedError
+from tests.support.bundles import publish_echo, sure, unsure
+from tests.support.every_kind import GREY, RED, close_all_cases, server_of_every_kind
+from tests.support.server import eventually, free_port
+from tests.support.shell import demur_at
+
+NASTY = "[red]\x1b[2J"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with server_of_every_kind(tmp_path_factory.mktemp("remote"), webhook_attempts=1) as server:
+        yield server
+
+
+@pytest.fixture
+def demur(server, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    yield demur_at(server)
+    close_all_cases(server)
+
+
+def lines(text):
+    return [line.split("\t")[:3] for line in text.splitlines()]
+
+
+def new_model(server, name, versions="1"):
+    for version in versions:
+        publish_echo(server.store, name, seed=int(version))
+        server.await_model(name, version)
+
+
+def test_predict_files_and_folders(demur):
+    Path("photos").mkdir()
+    Path("red.png").write_bytes(RED)
+    for name, content in {"a.png": b"", f"b{NASTY}.png": GREY, "c.png": RED}.items():
+        Path("photos", name).write_bytes(content)
+    printed = demur("predict red.png photos -m colours", status=1)
+    assert [line[:2] for line in lines(printed)] == [
+        ["red.png", "accepted"],
+        ["photos/a.png", "error"],
+        ["photos/b[red]\\x1b[2J.png", "deferred"],
+        ["photos/c.png", "accepted"],
+    ]
+    assert lines(printed)[2][2] == "-"
+
+    flags = """--json --reference-names --metadata '{"ward": 3}'"""
+    sent = json.loads(demur(f"predict red.png -m colours {flags}"))
+    assert (sent["label"], sent["reference"], sent["metadata"]) == ("red", "red.png", {"ward": 3})
+    with pytest.raises(DataError, match="no file"):
+        demur("predict red.png absent.png -m colours")
+    with pytest.raises(SettingError, match="colours, echo"):
+        demur("predict red.png")
+
+
+def test_predict_tables_and_texts(demur):
+    Path("rows.csv").write_text("id;a;b;c\nx;0;12,5;0\ny;;1;2\nz;0;0;12\n")
+    assert [line[:2] for line in lines(demur("predict rows.csv -m echo", status=1))] == [
+        *(["x", "accepted"], ["y", "error"], ["z", "accepted"])
+    ]
+    Path("texts.csv").write_text("text\ngood film\nbad film\n")
+    Path("one.txt").write_text("good", encoding="utf-8-sig")
+    printed = demur("predict texts.csv one.txt --text bad -m words")
+    assert [label for *_, label in lines(printed)] == ["good", "bad", "good", "bad"]
+
+
+def test_predict_waits_for_a_reviewer(server, demur):
+    def review():
+        case = eventually(lambda: server.admin.claim("words"))
+        server.admin.act(case, "verdict", label="bad")
+
+    reviewer = threading.Thread(target=review)
+    reviewer.start()
+    assert lines(demur("predict --text film -m words --wait 60")) == [["text 1", "resolved", "bad"]]
+    reviewer.join()
+
+
+def test_tokens(demur):
+    secret = demur(["tokens", "create", NASTY, "--role", "caller"]).strip()
+    listed = demur("tokens list")
+    assert "[red]\\x1b[2J  " in listed
+    assert secret not in listed + demur("tokens list --json")
+    with pytest.raises(ForbiddenError):
+        demur("tokens list", secret)
+
+    rotated = demur(["tokens", "rotate", NASTY]).strip()
+    assert "echo" in demur("models list", rotated)
+    twin = json.loads(demur(["tokens", "create", NASTY, "--role", "caller", "--json"]))
+    with pytest.raises(SettingError, match="Give an id"):
+        demur(["tokens", "revoke", NASTY])
+    demur(f"tokens revoke {twin['id']}")
+    demur(["tokens", "revoke", NASTY])
+    for ended in (secret, rotated, twin["token"]):
+        with pytest.raises(UnauthorizedError):
+            demur("models list", ended)
+
+
+def test_a_case_from_a_shell(server, demur):
+    ada = demur("tokens create Ada --role reviewer").strip()
+    assert demur("queue claim colours", ada, status=3) == ""
+    decision = server.admin.predict("colours", GREY)
+    assert {"model": "colours", "waiting": 1} in json.loads(demur("queue status --json", ada))
+
+    demur(f"queue release {demur('queue claim colours', ada)}", ada)
+    ticket = demur("queue claim colours --save item", ada).strip()
+    assert Path("item").read_bytes() == GREY
+    assert demur("queue status").splitlines()[1].split()[:3] == ["colours", "0", "1"]
+    demur(f"queue renew {ticket}", ada)
+    with pytest.raises(SettingError, match="either"):
+        demur(f"queue answer {ticket}", ada)
+    demur(f"queue answer {ticket} blue --note faint", ada)
+    shown = json.loads(demur(f"decisions show {decision['id']}"))
+    assert (shown["label"], shown["note"]) == ("blue", "faint")
+    assert demur("queue reviewers colours").splitlines()[1].split()[:2] == ["Ada", "1"]
+    assert "corrected to green" in demur(f"decisions truth {decision['id']} green")
+
+    with pytest.raises(DemurError, match="1 of 2"):
+        demur(f"decisions erase mistyped {decision['id']}")
+    assert server.admin.get(f"/v1/cases/{decision['id']}/item").status_code == 410
+
+
+def test_settings_and_raised_cases(server, demur):
+    new_model(server, "tuned")
+    demur("queue settings tuned --max-setbacks 1 --class-readings dog=2 --deadline-seconds 60")
+    changed = demur("queue settings tuned --class-readings fox=3 --retention-days none --json")
+    expected = {"class_readings": {"dog": 2, "fox": 3}, "deadline_seconds": 60}
+    assert json.loads(changed).items() >= {**expected, "retention_days": None}.items()
+    assert "  fox=3\n" in demur("queue settings tuned --class-readings dog=0")
+
+    case = server.admin.predict("tuned", unsure())["id"]
+    demur(f"queue skip {demur('queue claim tuned')}")
+    assert f"{case}  deferred  raised, skipped" in demur("queue cases tuned --only raised")
+    demur(f"queue requeue {case}")
+    assert demur("queue cases tuned --only raised") == "No case is raised.\n"
+    demur(f"queue resolve {case} --cannot-tell")
+    assert server.admin.decision({"id": case})["cannot_tell"]
+
+
+def test_a_command_as_a_reviewer(server, demur):
+    Path("judge.sh").write_text(
+        'test -z "$DEMUR_ADMIN_TOKEN" || exit 1\n'
+        "case $(cat) in\n"
+        "  *kind*) echo good ;;\n"
+        """  *odd*) echo '{"label": null, "note": "odd"}' ;;\n"""
+        "  *) exit 1 ;;\n"
+        "esac\n"
+    )
+    sent = [server.admin.predict("words", text) for text in ("kind $(exit)", "odd", "fatal")]
+    assert demur("queue run words --until-empty -- sh judge.sh") == "Verdicts given: 2.\n"
+    now = [server.admin.decision(each) for each in sent]
+    assert [(d["status"], d["label"], d["note"]) for d in now] == [
+        *(("resolved", "good", None), ("resolved", None, "odd"), ("deferred", None, None))
+    ]
+
+
+def test_operating_point(server, demur):
+    new_model(server, "goal")
+
+    def goal():
+        return json.loads(demur("operating-point goal --json"))["goal"]
+
+    assert "from the bundle" in demur("operating-point goal")
+    assert "nothing has changed" in demur("operating-point goal --max-delegation 0.2 --preview")
+    assert goal()["target_accuracy"] == 0.95
+    demur("operating-point goal --target-accuracy 0.9")
+    demur("operating-point goal --always-defer fox")
+    assert (goal()["target_accuracy"], goal()["always_defer"]) == (0.9, ["fox"])
+    demur("operating-point goal --error-cost 5")
+    assert (goal()["target_accuracy"], goal()["always_defer"]) == (None, ["fox"])
+    demur("operating-point goal --drop-class-rules")
+    assert (goal()["error_cost"], goal()["always_defer"]) == (5, [])
+
+    with pytest.raises(SettingError, match="defer every item"):
+        demur("operating-point goal --target-accuracy 0.99999")
+    assert goal()["error_cost"] == 5
+    assert "Every item is deferred" in demur("operating-point goal --target-accuracy 0.99999 -y")
+    demur("operating-point goal --rollback")
+    assert goal()["error_cost"] == 5
+    assert "Rolled version 1 back" in demur("operating-point goal --log").splitlines()[1]
+
+
+def test_versions_their_shadow_and_stats(server, demur):
+    new_model(server, "pair", "12")
+    assert demur("models shadow pair") == "There is no shadow.\n"
+    demur("models shadow pair 2")
+    assert ["pair", "2", "shadow"] in [row.split()[:3] for row in demur("models list").split("\n")]
+    for row in (sure(0), sure(1), sure(2), unsure()):
+        server.admin.predict("pair", row)
+    server.admin.review("pair", "cat")
+    eventually(lambda: "From 1 labelled" in demur("models shadow pair"))
+    assert "They agree on 100.0% of 4 items" in demur("models shadow pair")
+    row = demur("stats pair").splitlines()[2]
+    assert row.split()[3:6] == ["4", "25.0%", "unknown"]
+    assert "pair" in [each["model"] for each in json.loads(demur("stats --json"))]
+
+    assert "Version 2 of pair is live" in demur("models promote pair 2")
+    assert server.admin.predict("pair", sure(0))["version"] == "2"
+    assert "Version 1 of pair is live" in demur("models rollback pair")
+
+
+def test_webhooks(server, demur):
+    nobody_listens = f"http://127.0.0.1:{free_port()}/"
+    webhook = json.loads(demur(f"webhooks add {nobody_listens} --model echo --json"))
+    assert nobody_listens in demur("webhooks list")
+    decision = server.admin.predict("echo", unsure())
+    server.admin.review("echo", "cat")
+    eventually(
+        lambda: f"{decision['id']}  failed" in demur(f"webhooks undelivered {webhook['id']}")
+    )
+    assert demur(f"webhooks replay {webhook['id']}").endswith(": 1.\n")
+    demur(f"webhooks remove {webhook['id']}")
+    assert demur("webhooks list") == "There is no webhook.\n"
+
+
+def test_a_stopped_service_is_one_clear_line():
+    url = f"http://127.0.0.1:{free_port()}"
+    command = [sys.executable, "-m", "demur_cli", "stats", "--url", url, "--token", "any"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.returncode == 1
+    assert ended.stderr.startswith(f"Error: No reply from {url}")
+    assert ended.stderr.count("\n") == 1
