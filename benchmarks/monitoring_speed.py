@@ -16,7 +16,7 @@ from tests.support.bundles import publish_echo
 from tests.support.history import write_history
 from tests.support.server import RedisServer, Server
 
-BATCH = 16
+BATCH = 64
 ROUTES = ("/v1/models/echo/stats", "/v1/models/echo/curve", "/metrics")
 
 
@@ -29,7 +29,10 @@ def milliseconds(api, route):
 def measure(folder, decisions):
     publish_echo(folder / "store")
     now = time.time() * 1000
-    moments = np.linspace(now - 30 * DAY, now, decisions // BATCH).astype(int).tolist()
+    # Ever busier towards the present, so that every slot of every window has something in it.
+    batches = decisions // BATCH
+    ages = np.geomspace(30 * DAY, 1, batches) + np.arange(batches, 0, -1)
+    moments = (now - ages).astype(int).tolist()
     with RedisServer(folder / "redis", appendfsync="no") as redis:
         write_history(redis.client, "echo", moments, BATCH, share=0.02)
         with Server(folder, redis=redis.url, items=folder / "items") as server:
@@ -44,7 +47,7 @@ def measure(folder, decisions):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--decisions", type=int, nargs="+", default=[2000, 2_000_000])
+    parser.add_argument("--decisions", type=int, nargs="+", default=[6400, 2_000_000])
     for decisions in parser.parse_args().decisions:
         with tempfile.TemporaryDirectory() as folder:
             measure(Path(folder), decisions)
