@@ -45,23 +45,24 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
     if training or is_image:
         copied |= _repeats(digests, train) | _repeats(digests, val)
 
-    def take(pool: Bools, wanted: int, counted: Bools = ~copied) -> Bools:
-        """Move about `wanted` counted items out of `pool`, in the proportions of its classes."""
-        taken = _stratified(pool, counted, units, listing.labels, wanted, rng, pool is train)
+    def count(items: Bools) -> int:
+        return int(np.sum(items & ~copied))
+
+    def take(pool: Bools, wanted: int) -> Bools:
+        """Move `wanted` items, not counting copies, out of `pool`, with its mix of classes."""
+        taken = _stratified(pool, ~copied, units, listing.labels, wanted, rng, pool is train)
         pool &= ~taken
         return taken
 
     if training:
         if not test.any():
-            test = take(train, min(int(np.sum(train | val)) // 10, HELD_OUT_CEILING))
-        usable = int(np.sum(val & ~copied))
-        certifying_size, tuning_size = _sizes(int(train.sum()), usable)
-        certifying = take(val, min(certifying_size, usable))
-        certifying |= take(train, certifying_size - int(np.sum(certifying & ~copied)))
-        tuning = val & ~copied
-        tuning |= take(train, tuning_size - int(tuning.sum()))
+            test = take(train, min(count(train | val) // 10, HELD_OUT_CEILING))
+        certifying_size, tuning_size = _sizes(count(train), count(val))
+        certifying = take(val, min(certifying_size, count(val)))
+        certifying |= take(train, certifying_size - count(certifying))
+        tuning = (val & ~copied) | take(train, tuning_size - count(val))
     else:
-        certifying = take(val, _certifying_share(int(np.sum(val & ~copied))))
+        certifying = take(val, _certifying_share(count(val)))
         tuning = val & ~copied
 
     if copies := np.sum((val | certifying) & copied & ~tuning):
@@ -75,9 +76,13 @@ def carve(listing: Listing, digests: NDArray[np.uint64], seed: int, training: bo
             f"certifying: they are {len(np.unique(units)):,} once copies and the items of a group "
             "count as one, and what is in train cannot be held out."
         )
-    train &= training
-    splits = (np.flatnonzero(mask) for mask in (train, tuning, certifying, test))
-    return Carving(next(splits), next(splits), next(splits), next(splits), tuple(notes))
+    return Carving(
+        train=np.flatnonzero(train if training else []),
+        tuning=np.flatnonzero(tuning),
+        certifying=np.flatnonzero(certifying),
+        test=np.flatnonzero(test),
+        notes=tuple(notes),
+    )
 
 
 def _given(listing: Listing, training: bool) -> tuple[Bools, Bools, Bools]:

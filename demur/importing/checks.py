@@ -41,6 +41,16 @@ def answers_items_alone(classifier: Classifier, arrays: list[NDArray[Any]]) -> b
         return False
 
 
+def check_window(classifier: Classifier, max_tokens: int) -> None:
+    """Or the first long text would fail in service. RoBERTa states two positions too many."""
+    try:
+        classifier.logits([np.resize(classifier.prepare("a").array, max_tokens)])
+    except ModelError as error:
+        raise SettingError(
+            f"The model fails on a text of {max_tokens:,} tokens. Give a lower --max-tokens."
+        ) from error
+
+
 def gives_probabilities(scores: Logits, settings: ImportSettings) -> bool:
     """So that softmax is never applied to its own output."""
     scores = scores[~np.isnan(scores).any(axis=1)]

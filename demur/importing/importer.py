@@ -120,6 +120,8 @@ def _probe(
             )
         graph.fix_batch_size()
         graph.save(path)
+    if preprocessing.kind == "text":
+        checks.check_window(classifier, preprocessing.max_tokens)
     width = classifier.logits(arrays[:1]).shape[1]
     return Classifier(path, preprocessing), width
 

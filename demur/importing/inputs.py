@@ -70,10 +70,11 @@ def image_preprocessing(
     layout, channels, fixed = _axes(shape, settings)
     if settings.size and any(a not in (None, b) for a, b in zip(fixed, settings.size, strict=True)):
         raise SettingError(f"--size does not fit the model's input, of shape {shape}.")
-    height, width = settings.size or (fixed if all(fixed) else _size_of_the_data(listing))
+    stated = tuple(filter(None, fixed))
+    height, width = settings.size or (stated if len(stated) == 2 else _size_of_the_data(listing))
     if layout == "flat":
-        channels = (shape[1] or 0) // ((height or 1) * (width or 1))
-        if channels not in (1, 3) or shape[1] != channels * (height or 1) * (width or 1):
+        channels = {height * width: 1, 3 * height * width: 3}.get(shape[1] or 0)
+        if channels is None:
             raise DataError(
                 f"The data holds images of {height} x {width}, and the model takes rows of "
                 f"{shape[1]} numbers."

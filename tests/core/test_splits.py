@@ -77,6 +77,12 @@ def test_copies_of_training_items_are_replaced_in_certification(tmp_path):
     assert "duplicates kept out of certification: 400" in dataset.notes[0]
 
 
+def test_data_full_of_copies_keeps_most_items_for_training(tmp_path):
+    rows = np.repeat(np.arange(1200), 5)[:, None]
+    dataset = load_dataset(write(tmp_path, train=6000, train_inputs=rows))
+    assert sizes(dataset) == (3780, 540, 216, 600)
+
+
 def test_rows_that_repeat_by_nature_still_certify_an_imported_model(tmp_path):
     path = write(tmp_path, val=1500, val_inputs=np.eye(3)[np.arange(1500) % 3])
     assert len(load_dataset(path).certifying) == 1000

@@ -12,8 +12,8 @@ from torchvision.transforms import v2
 from demur.classifier import Classifier
 from demur.datasets import DataOptions, Split, load_dataset
 from demur.datasets.loading import list_data
-from demur.errors import ModelError
-from demur.importing import ImportSettings
+from demur.errors import ModelError, SettingError
+from demur.importing import ImportSettings, import_model
 from demur.items import ImagePreprocessing, preprocessor_for
 from demur.store import Store
 from demur_training import Recipe, train
@@ -60,6 +60,14 @@ def test_an_encoder_is_fine_tuned_and_runs_from_its_bundle_alone(tmp_path, encod
     assert [bundle.classes[index] for index in together[:3].argmax(1)] == ["good", "bad", "good"]
     assert logits_of(bundle, TEXTS[:1]) == pytest.approx(together[:1], abs=1e-4)
     assert bundle.manifest.preprocessing.max_tokens == 24
+    with pytest.raises(SettingError, match="lower --max-tokens"):
+        import_model(
+            bundle.folder / "model.onnx",
+            name="m",
+            data=tmp_path / "reviews.csv",
+            settings=ImportSettings(max_tokens=26),
+            store=Store(tmp_path),
+        )
 
 
 def test_a_folder_that_holds_no_encoder_is_named(tmp_path):
@@ -83,7 +91,8 @@ def test_a_module_is_bundled_and_left_as_it_was(tmp_path):
 
 
 def test_a_hugging_face_classifier_is_bundled(tmp_path, encoder):
-    module = transformers.BertForSequenceClassification(TINY_BERT).eval()
+    config = transformers.BertConfig(**TINY_BERT.to_dict() | {"id2label": {0: "good", 1: "bad"}})
+    module = transformers.BertForSequenceClassification(config).eval()
     example = transformers.AutoTokenizer.from_pretrained(encoder)(
         TEXTS, padding=True, return_tensors="pt"
     )
@@ -92,11 +101,10 @@ def test_a_hugging_face_classifier_is_bundled(tmp_path, encoder):
         example,
         name="m",
         data=write_reviews(tmp_path / "reviews.csv"),
-        settings=ImportSettings(
-            tokenizer=encoder, max_tokens=24, allow_near_chance=True, output_kind="logits"
-        ),
+        settings=ImportSettings(tokenizer=encoder, allow_near_chance=True, output_kind="logits"),
         store=Store(tmp_path / "store"),
     )
+    assert published.bundle.classes == ("good", "bad")
     expected = module(**example).logits.detach().numpy()
     assert logits_of(published.bundle, TEXTS) == pytest.approx(expected, abs=1e-6)
 

@@ -38,6 +38,9 @@ def bundle_module(
         raise SettingError(f"An example is a tensor, or a mapping of {', '.join(TEXT_INPUTS)}.")
     with tempfile.TemporaryDirectory(prefix="demur-") as scratch:
         model_file = Path(scratch, "model.onnx")
+        # A Hugging Face model knows its classes, and the import looks for them in this file.
+        if write_config := getattr(getattr(module, "config", None), "to_json_file", None):
+            write_config(Path(scratch, "config.json"), use_diff=False)
         export_onnx(
             _Scores(copy.deepcopy(module).cpu(), list(feeds)),
             {key: tensor.detach().cpu() for key, tensor in feeds.items()},
