@@ -46,6 +46,10 @@ def serve(
     device: Annotated[
         Literal["auto", "cpu", "cuda"] | None, typer.Option(show_default="auto")
     ] = None,
+    variant: Annotated[
+        str | None,
+        typer.Option(help="Run this variant, such as float32.", show_default="the fastest"),
+    ] = None,
     audit_rate: Annotated[
         float | None,
         typer.Option(
@@ -64,6 +68,7 @@ def serve(
         port=port,
         workers=workers,
         device=device,
+        variant=variant,
         audit_rate=audit_rate,
     )
     from demur_service.processes import supervisor

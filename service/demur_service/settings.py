@@ -1,6 +1,9 @@
 """How one replica is set up. Each field is also a DEMUR_* variable."""
 
+import math
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ByteSize, Field
@@ -24,6 +27,7 @@ class Settings(BaseSettings):
     port: int = Field(8000, ge=0, le=65535)
     workers: int | None = Field(None, ge=1)
     device: Device = "auto"
+    variant: str | None = None
     # One process runs the models for all workers. On a GPU that is always so.
     model_process: bool = False
 
@@ -51,7 +55,13 @@ class Settings(BaseSettings):
         return self.items or str(self.state.resolve() / "items")
 
 
-def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+def usable_cores(cgroups: Path = Path("/sys/fs/cgroup")) -> int:
+    """The cores that this process may run on, or fewer if its container's quota says so."""
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # Version 2 keeps the quota and its period in one file, and version 1 in two.
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError):
+            quota, period = " ".join((cgroups / name).read_text() for name in files).split()
+            if quota.isdigit():
+                return min(cores, math.ceil(int(quota) / int(period)))
+    return cores
