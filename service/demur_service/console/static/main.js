@@ -1,7 +1,7 @@
 // Signs in, then shows the page that the address names.
 
 import { drawBar } from "./bar.js";
-import { api, session } from "./common/api.js";
+import { api, session, writesDone } from "./common/api.js";
 import { h } from "./common/dom.js";
 import { clearNotices } from "./common/notices.js";
 import { Outbox } from "./review/outbox.js";
@@ -59,9 +59,16 @@ function leave(reason) {
   show(async () => signInPage(enter, reason));
 }
 
-async function signOut() {
+/** Sends verdicts and gives cases back while the cookie is still their holder's. */
+async function finishWork() {
   leaving.abort();
-  await outbox.flush();
+  main.replaceChildren();
+  outbox?.flush();
+  await writesDone();
+}
+
+async function signOut() {
+  await finishWork();
   try {
     await api("DELETE", "/session");
     leave(unsentVerdicts());
@@ -71,18 +78,20 @@ async function signOut() {
 }
 
 function unsentVerdicts() {
-  return outbox?.size ? "Some verdicts are not sent yet. Sign in again to send them." : "";
+  return outbox?.unrecorded ? "Some verdicts are not recorded yet. Sign in again to send them." : "";
 }
 
 async function route() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token !== null) {
     history.replaceState(null, "", location.pathname);
+    await finishWork();
     return signIn(token).then(enter, (error) => leave(error.message));
   }
   if (!user) {
     return api("GET", "/session").then(enter, (error) => {
-      leave(error.status === 401 ? "" : error.message);
+      if (error.status === 401) leave("");
+      else show(async () => failure(error));
     });
   }
   const [section, ...parts] = location.hash.split("/").slice(1).map(decodeURIComponent);

@@ -1,6 +1,9 @@
 // The HTTP API. The session cookie counts only together with the X-Demur-Console header.
 
+import { sleep } from "./timing.js";
+
 const PATIENCE_MS = 60_000;
+let writesUnderWay = 0;
 
 /** Fires "ended" when the service no longer knows this browser's session. */
 export const session = new EventTarget();
@@ -25,7 +28,9 @@ export function path(parts, ...values) {
 
 /** Gives parsed JSON, a Blob for any other body, or null for none. */
 export async function api(method, route, body, { token, keepalive } = {}) {
+  const writes = Number(method !== "GET");
   let response, content;
+  writesUnderWay += writes;
   try {
     response = await fetch(`../v1${route}`, {
       method,
@@ -38,10 +43,17 @@ export async function api(method, route, body, { token, keepalive } = {}) {
     content = await read(response);
   } catch {
     throw new ApiError(0, "The service cannot be reached.");
+  } finally {
+    writesUnderWay -= writes;
   }
   if (response.ok) return content;
   if (response.status === 401 && !token) session.dispatchEvent(new Event("ended"));
   throw new ApiError(response.status, content?.detail ?? `The reply was ${response.status}.`);
+}
+
+/** Waits for the writes under way, and for those that their replies set off. */
+export async function writesDone() {
+  while (writesUnderWay) await sleep(20);
 }
 
 function read(response) {

@@ -23,6 +23,8 @@ export class Desk extends EventTarget {
   verdicts = 0;
   /** The last { held, letter } that was answered. */
   latest = null;
+  /** Ids of skipped cases, which come round again if nobody else takes them. */
+  skipped = new Set();
 
   #model;
   #outbox;
@@ -64,6 +66,7 @@ export class Desk extends EventTarget {
     this.#answered.push(this.latest);
     this.#hand.shift();
     if (action === "verdict") this.verdicts += 1;
+    else this.skipped.add(held.claim.id);
     this.#changed();
     this.#fillHand();
   }
@@ -75,6 +78,7 @@ export class Desk extends EventTarget {
     this.#hand.unshift(held);
     this.latest = this.#answered.at(-1) ?? null;
     if (letter.action === "verdict") this.verdicts -= 1;
+    else this.skipped.delete(held.claim.id);
     this.#changed();
   }
 

@@ -26,6 +26,8 @@ function commands({ desk, answers }) {
     ["arrowright", pan(-1, 0)],
     ["arrowup", pan(0, 1)],
     ["arrowdown", pan(0, -1)],
+    ["pageup", { ...pan(0, 5), whileTyping: true }],
+    ["pagedown", { ...pan(0, -5), whileTyping: true }],
   ]);
 }
 
@@ -54,7 +56,7 @@ export function listenToKeys({ desk, answers }, signal) {
       else if (key !== " ") picker.input.focus();
     } else if (!event.altKey && picker?.classOn?.(key) !== undefined) {
       run(() => answers.choose(picker.classOn(key)));
-    } else if (command && (event.altKey || !event.target.matches("input"))) {
+    } else if (command && (event.altKey || command.whileTyping || !event.target.matches("input"))) {
       run(command.run, command.repeat);
     }
   }

@@ -28,8 +28,8 @@ export class Outbox extends EventTarget {
     this.#adoptLeftovers();
   }
 
-  get size() {
-    return this.#letters.size;
+  get unrecorded() {
+    return this.#storedKeys().length;
   }
 
   /** How many letters have failed at least once and are being retried. */
@@ -55,9 +55,9 @@ export class Outbox extends EventTarget {
     this.#letters.delete(letter);
   }
 
-  /** Sends everything now. It settles when each letter has had one try. */
+  /** Sends everything now. */
   flush() {
-    return Promise.all([...this.#letters].map((letter) => this.#send(letter)));
+    for (const letter of this.#letters) this.#send(letter);
   }
 
   /** What is unsent stays in storage, for this user's next sign-in. */
@@ -67,8 +67,12 @@ export class Outbox extends EventTarget {
     this.#letters.clear();
   }
 
+  #storedKeys() {
+    return Object.keys(localStorage).filter((key) => key.startsWith(this.#prefix));
+  }
+
   #adoptLeftovers() {
-    for (const key of Object.keys(localStorage).filter((each) => each.startsWith(this.#prefix))) {
+    for (const key of this.#storedKeys()) {
       const letter = { ...JSON.parse(localStorage.getItem(key)), key };
       // It may be another tab's, whose reviewer can still undo it.
       const adopt = () => {
@@ -89,7 +93,6 @@ export class Outbox extends EventTarget {
       letter.attempt = null;
       this.dispatchEvent(new Event("change"));
     });
-    return letter.attempt;
   }
 
   async #attempt(letter) {

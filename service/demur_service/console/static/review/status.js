@@ -10,9 +10,11 @@ const WARN_AT_SHARE = 0.25;
 export function heading(desk, queue) {
   const [waiting, done, left] = [h("strong"), h("strong"), h("strong")];
   const lease = h("span.lease", { title: "Time until this case returns to the queue. It renews while you work." }, left, " left");
+  const again = h("span.badge.warn", "You skipped this before");
   const element = h(
     "div.strip.heading",
     h("h1", queue.model),
+    again,
     h("span.waiting", waiting, " waiting"),
     h("span.reviewed", done, " reviewed"),
     lease,
@@ -21,6 +23,7 @@ export function heading(desk, queue) {
   function draw() {
     const { current } = desk;
     const depth = queue.waiting + desk.upcoming.length;
+    again.hidden = !desk.skipped.has(current?.claim.id);
     setText(waiting, count(depth));
     setText(done, count(desk.verdicts));
     setText(left, current ? clock(current.secondsLeft) : UNKNOWN);

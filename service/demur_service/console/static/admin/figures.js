@@ -1,0 +1,116 @@
+// The measured figures of the operator's page, from /stats.
+
+import { h } from "../common/dom.js";
+import { count, duration, percent, plural, UNKNOWN } from "../common/format.js";
+import { badge, card, estimate, range, table } from "./parts.js";
+
+const ALARMS = {
+  accuracy_below_target: "Accuracy below target",
+  confidence_drift: "Confidence drift",
+  delegation_drift: "Delegation drift",
+  queue_growing: "Queue growing",
+  cases_overdue: "Cases overdue",
+  audits_unanswered: "Audits unanswered",
+};
+
+/** The columns that any group of decisions has. `of` finds the figures of a row. */
+export function figureColumns(of) {
+  return {
+    "#Decisions": (row) => count(of(row)?.decisions ?? 0),
+    "#Delegation": (row) => percent(of(row)?.delegation_rate),
+    "#Accepted accuracy": (row) => estimate(of(row)?.accepted_accuracy),
+    "#Audits": (row) => count(of(row)?.accepted_accuracy?.audits ?? 0),
+  };
+}
+
+export function tiles({ current, queue, target_accuracy: target }, { planned }, base) {
+  const { accepted_accuracy: accuracy, system_accuracy: system, audits } = current;
+  const open = (number, only) =>
+    number > 0 && [" · ", h("a", { href: `#${base}/cases/${only}` }, `${count(number)} ${only}`)];
+  const unlabelled = audits.unanswered + audits.cannot_tell;
+  return [
+    tile(
+      "Accepted accuracy",
+      [accuracy ? percent(accuracy.estimate) : "Unknown", target && h("small", `target ${percent(target)}`)],
+      accuracy ? `95% interval ${range(accuracy)}` : "No audit has a label yet",
+      [accuracy && plural(accuracy.audits, "audit"), unlabelled && `${count(unlabelled)} without a label`]
+        .filter(Boolean)
+        .join(", and "),
+    ),
+    tile(
+      "Delegation rate",
+      [percent(current.delegation_rate), planned && h("small", `planned ${percent(planned.delegation_rate)}`)],
+      `${count(current.deferred)} of ${plural(current.decisions, "item")} deferred`,
+      "At this operating point",
+    ),
+    tile(
+      "Whole-system accuracy",
+      system ? percent(system.estimate) : "Unknown",
+      system && `95% interval ${range(system)}`,
+      "Taking reviewers as right",
+    ),
+    tile(
+      "Queue",
+      [count(queue.waiting), h("small", "waiting")],
+      [`${count(queue.claimed)} claimed`, open(queue.raised, "raised"), open(queue.overdue, "overdue")],
+      queue.oldest_seconds > 0 && `Oldest ${duration(queue.oldest_seconds)}`,
+    ),
+  ];
+}
+
+function tile(name, figure, ...lines) {
+  return h("section.card.tile", h("h2", name), h("p.figure", figure), lines.map((line) => h("p.muted.small", line || null)));
+}
+
+export function firingAlarms({ alarms }) {
+  const callout = ({ name, message }) => h("p.callout.bad", h("strong", `${ALARMS[name] ?? name}. `), message);
+  return alarms.filter((alarm) => alarm.firing).map(callout);
+}
+
+export function alarmList({ alarms }) {
+  const line = ({ name, firing, message }) =>
+    h(
+      "li",
+      h("div", h("strong", ALARMS[name] ?? name), h("p.muted.small", message)),
+      firing ? badge("Firing", "bad") : badge("Quiet"),
+    );
+  return card("Alarms", h("ul.lines", alarms.map(line)));
+}
+
+export function details({ current: { audits, rechecks, value, predicted_accuracy: predicted } }) {
+  const line = (name, meaning, figure) =>
+    h("li", h("div", h("strong", name), h("p.muted.small", meaning)), h("span.number", figure));
+  const rechecked = rechecks.confirmed + rechecks.overturned + rechecks.undecided;
+  return card(
+    "At this operating point",
+    h(
+      "ul.lines",
+      line("Audits that confirm the model", "Reviewers gave its label.", count(audits.right)),
+      line("Audits that correct it", "Reviewers gave another.", count(audits.wrong)),
+      line("Audits unanswered", "They lower the interval's low end.", count(audits.unanswered)),
+      line("Audits ending in “cannot tell”", "They lower it too.", count(audits.cannot_tell)),
+      line(
+        "Agreements overturned",
+        `Audits read again after a reviewer agreed with the model. ${count(rechecks.undecided)} undecided.`,
+        `${count(rechecks.overturned)} of ${count(rechecked)}`,
+      ),
+      line("Predicted accuracy", "A prediction from the model's confidence. No label backs it.", percent(predicted)),
+      line(
+        "Value of an item",
+        `+1 if accepted and right, −1 if deferred${value ? `, −${value.error_cost} if wrong` : ""}.`,
+        value ? estimate(value, (number) => number.toFixed(2).replace("-", "−")) : UNKNOWN,
+      ),
+    ),
+  );
+}
+
+export function history({ windows, lifetime, operating_points: points }) {
+  const rows = [
+    ...Object.entries(windows).map(([name, figures]) => [`Last ${name}`, figures]),
+    ["All time", lifetime],
+    ...Object.entries(points)
+      .reverse()
+      .map(([id, figures]) => [`Operating point ${id}, version ${figures.version}`, figures]),
+  ];
+  return card("Over time", table({ Period: ([name]) => name, ...figureColumns(([, figures]) => figures) }, rows));
+}

@@ -1,0 +1,57 @@
+// Goals and operating points, in words and figures.
+
+import { badge } from "./parts.js";
+
+/** The four aims. A goal's value times `scale` is what the slider and the box show. */
+export const AIMS = {
+  target_accuracy: { name: "Accepted accuracy at least", unit: "%", scale: 100, min: 80, max: 99.9, step: 0.1, usual: 0.95 },
+  max_delegation: { name: "Delegation rate at most", unit: "%", scale: 100, min: 1, max: 99, step: 1, usual: 0.2 },
+  error_cost: { name: "Best value at an error cost of", unit: "", scale: 1, min: 0, max: 100, step: 1, usual: 10 },
+  threshold: { name: "Confidence at least", unit: "%", scale: 100, min: 0, max: 100, step: 0.5, usual: 0.9 },
+};
+
+/** Drops the binary noise that scaling leaves, as in 0.951 × 100. */
+export function tidy(number) {
+  return Number(number.toPrecision(12));
+}
+
+export function aimOf(goal) {
+  return Object.keys(AIMS).find((aim) => goal[aim] !== null);
+}
+
+/** The goal with another aim. Its class rules and its confidence stay. */
+export function withAim(goal, aim, value) {
+  return { ...goal, [aimOf(goal)]: null, [aim]: value };
+}
+
+export function describeAim(goal) {
+  const { name, unit, scale } = AIMS[aimOf(goal)];
+  return `${name} ${tidy(goal[aimOf(goal)] * scale)}${unit}`;
+}
+
+export function classRules(goal) {
+  return [
+    ...goal.always_defer.map((name) => `Never answers “${name}” without a person`),
+    ...Object.entries(goal.max_miss).map(
+      ([name, cap]) => `At most ${tidy(cap * 100)}% of “${name}” accepted as something else`,
+    ),
+  ];
+}
+
+/** What a point did on the certifying items, in the variant that accepts the fewest. */
+export function outcomeOf(point) {
+  const thresholds = Object.values(point.thresholds);
+  const { evidence, shortfall } = thresholds.toSorted((a, b) => a.evidence.accepted - b.evidence.accepted)[0];
+  return {
+    items: evidence.items,
+    delegation_rate: evidence.accepted ? 1 - evidence.accepted / evidence.items : 1,
+    accepted_accuracy: evidence.accepted ? 1 - evidence.errors / evidence.accepted : null,
+    defersAll: !evidence.accepted,
+    advice: shortfall?.message ?? "It accepts none of the certifying items.",
+  };
+}
+
+export function certificate(point) {
+  if (outcomeOf(point).defersAll) return badge("Defers every item", "bad");
+  return point.certified ? badge("Certified", "good") : badge("Not certified", "warn");
+}

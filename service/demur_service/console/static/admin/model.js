@@ -1,0 +1,43 @@
+// The tabs of one model.
+
+import { api, path } from "../common/api.js";
+import { h } from "../common/dom.js";
+import { casesTab } from "./cases.js";
+import { changesTab } from "./changes.js";
+import { operatorTab } from "./operator.js";
+import { select } from "./parts.js";
+import { reviewersTab } from "./reviewers.js";
+import { settingsTab } from "./settings.js";
+import { versionsTab } from "./versions.js";
+
+// A tab takes { model, base, parts, signal }. `base` is the model's address in API and console alike.
+const TABS = new Map([
+  ["", ["Operating point", operatorTab]],
+  ["cases", ["Cases", casesTab]],
+  ["reviewers", ["Reviewers", reviewersTab]],
+  ["versions", ["Versions", versionsTab]],
+  ["settings", ["Review settings", settingsTab]],
+  ["changes", ["Change log", changesTab]],
+]);
+
+export async function modelPage({ parts: [name, tab = "", ...parts], signal }) {
+  const models = await api("GET", "/models");
+  const model = name ? models.find((each) => each.name === name) : models[0];
+  if (!model) throw new Error(name ? `There is no model named ${name}.` : "No model is served yet.");
+  if (!TABS.has(tab)) throw new Error("There is no page at this address.");
+  const base = path`/models/${model.name}`;
+  const [title, draw] = TABS.get(tab);
+  const link = ([key, [text]]) => h("a", { href: `#${base}/${key}`, "aria-current": key === tab && "page" }, text);
+  const chooser = select(
+    models.map((each) => [each.name, each.name]),
+    { "aria-label": "Model", onchange: () => (location.hash = path`/models/${chooser.value}/${tab}`) },
+    model.name,
+  );
+  document.title = `${title} · ${model.name} · Demur`;
+  return h(
+    "div.page",
+    h("div.title", h("h1", model.name), models.length > 1 && chooser),
+    h("nav.tabs", { "aria-label": "This model" }, [...TABS].map(link)),
+    await draw({ model, base, parts, signal }),
+  );
+}
