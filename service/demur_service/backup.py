@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import secrets
 import shutil
 import tarfile
 import tempfile
@@ -16,14 +17,15 @@ from redis.exceptions import ResponseError
 from demur.bundle import Bundle
 from demur.errors import BundleError, DataError
 from demur_service.control import open_bundle
-from demur_service.database import FORMAT_VERSION, Script, key
-from demur_service.item_files import ItemFiles
+from demur_service.database import FORMAT_VERSION, Database, Script, key
+from demur_service.errors import ConflictError, UnavailableError
+from demur_service.item_files import IN_USE, ItemFiles
 from demur_service.periodic import every
 from demur_service.service import Service
 from demur_service.settings import Settings
 
 _SNAPSHOT = Script("snapshot")
-_KEYS, _CONTENTS = "redis.msgpack", "contents.json"
+_KEYS, _CONTENTS = "redis/", "contents.json"
 _HOLD_SECONDS = 30
 
 
@@ -37,24 +39,35 @@ class _Contents(msgspec.Struct):
 class _Key(msgspec.Struct, array_like=True):
     name: bytes
     milliseconds_to_live: int
-    dump: bytes
+    dump: bytes | None
 
 
-async def stream_backup(service: Service) -> AsyncIterator[bytes]:
+async def begin_backup(service: Service) -> AsyncIterator[bytes]:
+    """The backup's bytes. What would refuse it is raised before the first of them."""
+    name = secrets.token_hex(8)
+    if not await service.database.run(
+        _SNAPSHOT, step="begin", backup=name, hold_seconds=_HOLD_SECONDS
+    ):
+        raise ConflictError("Another backup is copying Redis. Try again in a minute.")
+    return _stream(service, name)
+
+
+async def _stream(service: Service, name: str) -> AsyncIterator[bytes]:
     redis = service.database.redis
 
     async def hold_archiver() -> None:
         await redis.set(key("backing-up"), 1, ex=_HOLD_SECONDS)
+        await redis.expire(key("backing-up", "touched"), _HOLD_SECONDS)
 
     await hold_archiver()
     holding = asyncio.create_task(every(_HOLD_SECONDS / 3, hold_archiver))
     try:
-        keys, files = await service.database.run(_SNAPSHOT)
-        yield _member(_KEYS, msgspec.msgpack.encode(keys))
-        for name in map(bytes.decode, files):
+        async for member in _keys(service.database, name):
+            yield member
+        for file in {each.decode() async for each in redis.sscan_iter(key("files"), count=1000)}:
             # An item may be erased meanwhile, and then should not be here. A segment cannot go.
-            with contextlib.suppress(*([] if name.startswith("history/") else [FileNotFoundError])):
-                yield _member(f"files/{name}", await service.files.read(name))
+            with contextlib.suppress(*([] if file.startswith("history/") else [FileNotFoundError])):
+                yield _member(f"files/{file}", await service.files.read(file))
         await service.registry.refresh()
         for bundle in await asyncio.to_thread(list, _bundles(service)):
             for path in sorted(bundle.folder.glob("[!.]*")):
@@ -87,24 +100,52 @@ async def restore(path: Path, settings: Settings, redis: Redis) -> None:
     with opened(path) as (tar, installation):
         if not installation.isalnum() or not all(map(_is_safe, tar.getmembers())):
             raise DataError(f"{path} holds something that a Demur backup never does.")
-        _restore_bundles(tar, settings.store)
         files = ItemFiles(settings.items_url, installation)
-        for member in tar.getmembers():
-            if member.name.startswith("files/"):
-                await files.write_as({member.name.removeprefix("files/"): _read(tar, member)})
-        keys = msgspec.msgpack.decode(_read(tar, _KEYS), type=list[_Key])
-    # `meta` marks the state as present, so it goes last.
-    keys.sort(key=lambda each: each.name == key("meta").encode())
-    try:
-        for some in (*(keys[:-1][at : at + 1000] for at in range(0, len(keys), 1000)), keys[-1:]):
-            together = redis.pipeline(transaction=False)
-            for each in some:
-                together.restore(each.name, each.milliseconds_to_live, each.dump, replace=True)
-            await together.execute()
-    except ResponseError as error:
-        raise DataError(
-            "Redis refused the backup. It must be as new as the one that was backed up."
-        ) from error
+        # Two services there would each delete the files that only the other knows.
+        if await files.exists(IN_USE):
+            raise DataError(
+                f"{files.root} belongs to the service that was backed up. Restore with another "
+                "--items or, if that service is gone for good, remove the folder."
+            )
+        _restore_bundles(tar, settings.store)
+        for member in _under(tar, "files/"):
+            await files.write_as({member.name.removeprefix("files/"): _read(tar, member)})
+        try:
+            await _restore_keys(tar, redis)
+        except ResponseError as error:
+            raise DataError(
+                "Redis refused the backup. It must be as new as the one that was backed up, "
+                "and have as much memory."
+            ) from error
+
+
+async def _keys(database: Database, backup: str) -> AsyncIterator[bytes]:
+    server, step, number = (await database.info())["run_id"], "0", 0
+    while step and (piece := await database.run(_SNAPSHOT, step=step, backup=backup)):
+        step, number = piece[0] and piece[0].decode(), number + 1
+        yield _member(f"{_KEYS}{number:08d}.msgpack", msgspec.msgpack.encode(piece[1]))
+    # A scan cannot be carried on in another Redis process.
+    if step or (await database.info())["run_id"] != server:
+        raise UnavailableError("Redis was interrupted during the backup.")
+
+
+async def _restore_keys(tar: tarfile.TarFile, redis: Redis) -> None:
+    """A key's later copy replaces its earlier one. `meta` marks the state as whole: it is last."""
+    meta, draft = key("meta"), key("restoring")
+    for member in _under(tar, _KEYS):
+        together = redis.pipeline(transaction=False)
+        for each in msgspec.msgpack.decode(_read(tar, member), type=list[_Key]):
+            name = draft if each.name == meta.encode() else each.name
+            if each.dump is None:
+                together.delete(name)
+            else:
+                together.restore(name, each.milliseconds_to_live, each.dump, replace=True)
+        await together.execute()
+    await redis.pipeline().hdel(draft, "mark").rename(draft, meta).execute()
+
+
+def _under(tar: tarfile.TarFile, folder: str) -> Iterator[tarfile.TarInfo]:
+    return (member for member in tar.getmembers() if member.name.startswith(folder))
 
 
 def _bundles(service: Service) -> Iterator[Bundle]:
@@ -119,11 +160,10 @@ def _restore_bundles(tar: tarfile.TarFile, store: Path) -> None:
     """Add the versions that the store lacks."""
     store.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=store, prefix=".restoring-") as scratch:
-        for member in tar.getmembers():
-            if member.name.startswith("bundles/"):
-                path = Path(scratch, member.name)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                path.write_bytes(_read(tar, member))
+        for member in _under(tar, "bundles/"):
+            path = Path(scratch, member.name)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(_read(tar, member))
         for folder in Path(scratch).glob("bundles/*/*"):
             target = store / folder.parent.name / folder.name
             if not target.exists():

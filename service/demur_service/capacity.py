@@ -10,12 +10,16 @@ FULL_SHARE = 0.8
 AMPLE_DISK = 5 * 2**30
 
 
-async def shortage(database: Database, state_folder: Path) -> str | None:
+async def shortage(database: Database, *folders: Path) -> str | None:
     """What is running out, if anything."""
-    memory = await database.info()
-    if memory["maxmemory"] and memory["used_memory"] > FULL_SHARE * memory["maxmemory"]:
+    if await is_short_of_memory(database):
         return f"Redis has used {FULL_SHARE:.0%} of its memory."
-    disk = shutil.disk_usage(state_folder)
-    if disk.free < AMPLE_DISK and disk.used > FULL_SHARE * (disk.used + disk.free):
-        return f"The disk is {FULL_SHARE:.0%} full."
+    for disk in (shutil.disk_usage(folder) for folder in folders if folder.exists()):
+        if disk.free < AMPLE_DISK and disk.used > FULL_SHARE * (disk.used + disk.free):
+            return f"The disk is {FULL_SHARE:.0%} full."
     return None
+
+
+async def is_short_of_memory(database: Database) -> bool:
+    info = await database.info()
+    return bool(0 < FULL_SHARE * info["maxmemory"] < info["used_memory"])

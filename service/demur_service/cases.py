@@ -4,6 +4,7 @@ import random
 import secrets
 import time
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
@@ -86,9 +87,12 @@ class Cases:
             record = await self._ledger.read(Location(state.name, place), with_content=True)
             if record and record.case:
                 content, file = record.archived_content, record.case.file
-        if content is None and file is None:
+        if file:
+            with suppress(FileNotFoundError):  # It was erased just now, or during a backup.
+                content = await self._files.read(file)
+        if content is None:
             raise GoneError("This item has been erased.")
-        return content or await self._files.read(file), version
+        return content, version
 
     async def lease(
         self, case_id: str, reviewer: Token, lease: str, action: Literal["renew", "release", "skip"]

@@ -94,7 +94,11 @@ class Database:
         # WAIT covers its own connection's writes. A retry writes nothing, hence the fence.
         together = self.redis.pipeline(transaction=False).execute_command(*command)
         together.set(key("fence"), 1).wait(1, _REPLICA_MILLISECONDS)
-        reply, _, replicas = await together.execute()
+        # The pipeline's own error would quote the command, and so an item.
+        reply, _, replicas = replies = await together.execute(raise_on_error=False)
+        for each in replies:
+            if isinstance(each, Exception):
+                raise each
         if not replicas:
             raise UnavailableError("No replica of Redis has confirmed the write.")
         return reply
@@ -130,6 +134,8 @@ def _check_keeps_data(info: dict[str, Any]) -> None:
     version = str(info["redis_version"])
     if tuple(map(int, version.split("."))) < OLDEST_REDIS:
         raise StartupError(f"Redis {version} is too old: Demur needs 6.2 or later.")
+    if info["role"] != "master" or info.get("cluster_enabled"):
+        raise StartupError("This Redis is a replica or in a cluster. Name a master, or Sentinel.")
     if info["maxmemory_policy"] != "noeviction":
         raise StartupError(
             f"This Redis may evict open cases: its maxmemory-policy is {info['maxmemory_policy']}. "

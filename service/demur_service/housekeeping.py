@@ -25,7 +25,7 @@ _ORPHAN_SECONDS = 3600
 class Housekeeper:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._teams: dict[str, frozenset[bytes]] = {}
+        self._teams: dict[str, tuple[frozenset[bytes], int]] = {}
         self._refused: dict[tuple[str, str], str] = {}
         self._senders: dict[str, asyncio.Task[None]] = {}
 
@@ -58,8 +58,9 @@ class Housekeeper:
         await self._service.registry.refresh()
         cases = self._service.cases
         for name, state in self._service.registry.models.items():
-            team = await cases.sweep(state)
-            if name not in self._teams or not team >= self._teams[name]:
+            # The revision shows a member who came and went between two looks.
+            team = await cases.sweep(state), self._service.registry.revision
+            if team != self._teams.get(name):
                 await cases.resettle(state)
             self._teams[name] = team
             await cases.erase_past_retention(state)

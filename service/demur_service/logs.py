@@ -29,4 +29,5 @@ def configure_logging() -> None:
     plain = logging.Formatter("%(asctime)s %(levelname)s %(message)s", "%H:%M:%S")
     handler.setFormatter(plain if sys.stderr.isatty() else _JsonFormatter())
     logging.basicConfig(handlers=[handler])
+    logging.captureWarnings(True)
     logging.getLogger("demur_service").setLevel(logging.INFO)

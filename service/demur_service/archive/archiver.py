@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
+from demur_service.capacity import is_short_of_memory
 from demur_service.database import Script, key, model_key
 from demur_service.monitoring import folding
 from demur_service.records import (
@@ -35,7 +36,6 @@ _HOUR = 3_600_000
 _RECENT_MILLISECONDS = 24 * _HOUR
 # A few outcomes wait this long for more, since merging rewrites a whole segment.
 _MERGE_WAIT_MILLISECONDS = _HOUR
-_LOCK_SECONDS = 60
 
 
 class Archiver:
@@ -45,27 +45,34 @@ class Archiver:
         self._service = service
         self._redis = service.database.redis
         self._size = service.settings.segment_size
+        self._quiet_seconds = service.settings.archive_quiet_seconds
         self._next_merge: defaultdict[str, float] = defaultdict(float)
 
     async def archive(self) -> None:
-        for state in self._service.registry.models.values():
-            while await self._is_due(state.name) and await self._locked(self._add_segment(state)):
-                pass
+        # Predictions are then refused, and resume only when what can leave Redis has left.
+        urgent = await is_short_of_memory(self._service.database)
+        states = self._service.registry.models.values()
+        for state in states:
+            for _ in range(await self._segments_due(state.name, urgent)):
+                if not await self._locked(self._add_segment(state)):
+                    break
+        for state in states:
             if time.monotonic() >= self._next_merge[state.name]:
-                await self._locked(self._merge_outcomes(state))
-                quiet_seconds = self._service.settings.archive_quiet_seconds
-                self._next_merge[state.name] = time.monotonic() + quiet_seconds / 2
+                # Set first, so that a damaged segment holds up no other model.
+                self._next_merge[state.name] = time.monotonic() + self._quiet_seconds / 2
+                await self._locked(self._merge_outcomes(state, urgent))
 
-    async def _is_due(self, model: str) -> bool:
+    async def _segments_due(self, model: str, urgent: bool) -> int:
         together = self._redis.pipeline().xrange(model_key(model, "decisions"), count=1)
         together.hmget(model_key(model, "totals"), "accepted", "deferred", "archived")
         oldest, counts = await together.execute()
         accepted, deferred, archived = (int(count or 0) for count in counts)
-        if accepted + deferred - archived >= 2 * self._size:
-            return True
-        return bool(oldest) and _milliseconds(oldest[0][0]) < _now() - _RECENT_MILLISECONDS
+        if oldest and (urgent or _milliseconds(oldest[0][0]) < _now() - _RECENT_MILLISECONDS):
+            return math.ceil((accepted + deferred - archived) / self._size)
+        return (accepted + deferred - archived) // self._size - 1
 
     async def _add_segment(self, state: ModelState) -> bool:
+        """False if there was nothing to add."""
         from demur_service.archive import segments  # Brings pyarrow, which few services need soon.
 
         entries = await self._oldest_entries(state.name)
@@ -76,7 +83,9 @@ class Archiver:
             last=_milliseconds(entries[-1][0]),
             rows=sum(len(batch.rows) for _, batch in entries),
         )
-        return await self._save(state, segment, first_entry=entries[0][0])
+        return await self._save(
+            state, segment, first_entry=entries[0][0], last_entry=entries[-1][0]
+        )
 
     async def _oldest_entries(self, model: str) -> list[tuple[str, Batch]]:
         """About a segment's worth, in whole milliseconds that are past and have been counted."""
@@ -96,10 +105,12 @@ class Archiver:
             start = f"({entries[-1][0]}"
         return entries
 
-    async def _merge_outcomes(self, state: ModelState) -> bool:
+    async def _merge_outcomes(self, state: ModelState, urgent: bool) -> bool:
         """Rewrite the segments whose outcomes have piled up in Redis, or whose items are due."""
+        if await self._redis.exists(key("backing-up")):  # It is reading them.
+            return False
         seconds, _ = await self._redis.time()
-        quiet_since = (seconds - self._service.settings.archive_quiet_seconds) * 1000
+        quiet_since = (seconds - self._quiet_seconds) * 1000
         stored = await self._redis.zrange(model_key(state.name, "segments"), 0, -1)
         known = [decode_segment(each) for each in stored]
         ends = [segment.last for segment in known]
@@ -114,7 +125,7 @@ class Archiver:
         for at, segment in enumerate(known):
             waiting = settled[at]
             if (
-                len(waiting) > self._size / 50
+                len(waiting) > (0 if urgent else self._size / 50)
                 or min(waiting.values(), default=math.inf) < _now() - _MERGE_WAIT_MILLISECONDS
                 or (segment.kept_since or math.inf) < erase_before - grace
             ):
@@ -129,11 +140,12 @@ class Archiver:
         rows = editor.rows_of(Location(state.name, place) for place in settled)
         for row, outcome in zip(rows, await self._outcomes(state.name, [*settled]), strict=True):
             editor.outcomes[row] = outcome
-        erased_files, kept_since = _erase_items(editor, state.review.erase_before(_now()))
+        erased, kept_since = _erase_items(editor, state.review.erase_before(_now()))
         file = await self._write(state, await asyncio.to_thread(editor.to_bytes))
         new = msgspec.structs.replace(old, file=file, kept_since=kept_since)
-        dropped = [old.file, *erased_files]
-        if await self._save(state, new, replaces=old.file, merged=settled, dropped=dropped):
+        dropped = [old.file, *filter(None, erased)]
+        changes = {"merged": settled, "dropped": dropped, "erased": erased.count(None)}
+        if await self._save(state, new, replaces=old.file, **changes):
             await self._service.files.delete(dropped)
 
     async def _outcomes(self, model: str, places: list[str]) -> list[Outcome]:
@@ -164,11 +176,10 @@ class Archiver:
         return bool(saved)
 
     async def _locked(self, work: Coroutine[Any, Any, bool]) -> bool:
-        """Do `work` unless another replica is archiving, or a backup is reading the segments."""
+        """Do `work` unless another replica is archiving."""
         with closing(work):
-            if await self._redis.exists(key("backing-up")):
-                return False
-            if not await self._redis.set(key("archiving"), 1, nx=True, ex=_LOCK_SECONDS):
+            lifetime = math.ceil(self._quiet_seconds)
+            if not await self._redis.set(key("archiving"), 1, nx=True, ex=lifetime):
                 return False
             try:
                 return await work
@@ -176,9 +187,10 @@ class Archiver:
                 await self._redis.delete(key("archiving"))
 
 
-def _erase_items(editor: "Editor", closed_before: float) -> tuple[list[str], int | None]:
-    """Returns the files to delete, and when the oldest case that keeps its item was closed."""
-    files, kept = [], []
+def _erase_items(editor: "Editor", closed_before: float) -> tuple[list[str | None], int | None]:
+    """Returns each erased item's file, if any, and when the oldest case to keep one was closed."""
+    files: list[str | None] = []
+    kept = []
     for row, outcome in enumerate(editor.outcomes):
         case = outcome.case
         if case is None or case["state"] != "closed" or "erased_at" in case:
@@ -187,8 +199,7 @@ def _erase_items(editor: "Editor", closed_before: float) -> tuple[list[str], int
             kept.append(int(case["closed_at"]))
             continue
         case["erased_at"] = str(_now())
-        if "file" in case:
-            files.append(case.pop("file"))
+        files.append(case.pop("file", None))
         editor.outcomes[row] = outcome._replace(content=None)
     return files, min(kept, default=None)
 

@@ -69,7 +69,7 @@ def build(entries: Sequence[tuple[str, Batch]]) -> bytes:
 
 def read(file: IO[bytes], model: str, since: int, with_content: bool) -> Iterator[Entry]:
     """The decisions made at the millisecond `since` or later, read only as far as they are used."""
-    parquet = pq.ParquetFile(file)
+    parquet = _open(file)
     names = [name for name in _SCHEMA.names if with_content or name != "content"]
     for group in range(parquet.num_row_groups):
         if parquet.metadata.row_group(group).column(0).statistics.max < since:
@@ -84,7 +84,7 @@ class Editor:
     """A segment in memory, whose outcomes can be replaced."""
 
     def __init__(self, content: bytes) -> None:
-        self._table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
+        self._table = _open(pa.BufferReader(content)).read(use_threads=False)
         self.outcomes = list(map(_outcome, *(self._table[name].to_pylist() for name in _OUTCOME)))
 
     def rows_of(self, locations: Iterable[Location]) -> list[int]:
@@ -99,6 +99,10 @@ class Editor:
         for name, values in zip(_OUTCOME, (histories, encoded, contents), strict=True):
             table = table.append_column(name, pa.array(values, _OUTCOME[name]))
         return _to_bytes(table)
+
+
+def _open(file: IO[bytes]) -> pq.ParquetFile:
+    return pq.ParquetFile(file, page_checksum_verification=True)
 
 
 def _to_bytes(table: pa.Table) -> bytes:

@@ -1,14 +1,16 @@
 -- Put a segment's file on record, and drop from Redis what it now holds.
--- A new one starts at `first_entry`. A rewritten one `replaces` a file, and has `merged` outcomes.
+-- A new one runs from `first_entry` to `last_entry`.
+-- A rewritten one `replaces` a file, has `merged` outcomes, and may have `erased` items.
 
-if call('EXISTS', key('backing-up')) == 1 then return false end
 local segment, segments = cjson.decode(args.segment), model_key('segments')
 
 if args.replaces then
+  if call('EXISTS', key('backing-up')) == 1 then return false end
   local current = call('ZRANGEBYSCORE', segments, segment.last, segment.last)[1]
   if cjson.decode(current).file ~= args.replaces then return false end
   call('ZREM', segments, current)
   for _, file in ipairs(args.dropped) do call('SREM', key('files'), file) end
+  call('HINCRBY', key('meta'), 'erased', args.erased)
   for place, changed_at in pairs(args.merged) do
     -- One that has changed since it was read stays, and goes on overriding the segment.
     if tonumber(call('ZSCORE', model_key('settled'), place)) == changed_at then
@@ -21,9 +23,13 @@ if args.replaces then
     end
   end
 else
-  local first = call('XRANGE', model_key('decisions'), '-', '+', 'COUNT', 1)[1]
-  if not first or first[1] ~= args.first_entry then return false end
-  call('XTRIM', model_key('decisions'), 'MINID', segment.last + 1)
+  local stream = model_key('decisions')
+  local first = call('XRANGE', stream, '-', '+', 'COUNT', 1)[1]
+  local last = call('XREVRANGE', stream, segment.last, '-', 'COUNT', 1)[1]
+  if not first or first[1] ~= args.first_entry or last[1] ~= args.last_entry then return false end
+  call('XTRIM', stream, 'MINID', segment.last + 1)
+  -- Or a clock that is set back would put new decisions within the segment's time.
+  if call('XLEN', stream) == 0 then call('XSETID', stream, segment.last + 1) end
   call('HINCRBY', model_key('totals'), 'archived', segment.rows)
 end
 

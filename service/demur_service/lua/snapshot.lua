@@ -1,9 +1,36 @@
--- Every key of ours at one instant, and the files that they name. Redis does nothing else meanwhile.
+-- Copy our keys a piece at a time: first all of them, then those that were touched meanwhile.
+-- After the last piece, the latest copy of each key shows it as it is at that one instant.
 
-local passing = {[key('backing-up')] = true, [key('archiving')] = true}
-local keys = {}
-for _, name in ipairs(call('KEYS', key('*'))) do
-  local dump = not passing[name] and call('DUMP', name)
-  if dump then table.insert(keys, {name, math.max(call('PTTL', name), 0), dump}) end
+local PIECE = 1000
+
+-- The backup's own name outlasts every key in the set, and so shows that none was missed.
+if args.step == 'begin' then
+  if redis.call('EXISTS', touched) == 1 then return false end
+  redis.call('ZADD', touched, '+inf', args.backup)
+  return redis.call('EXPIRE', touched, args.hold_seconds)
 end
-return {keys, call('SMEMBERS', key('files'))}
+if not redis.call('ZSCORE', touched, args.backup) then return false end
+
+local next_step, names
+if args.step == 'touched' then
+  names = redis.call('ZRANGEBYSCORE', touched, '-inf', '(inf', 'LIMIT', 0, PIECE)
+  if #names < PIECE then
+    redis.call('DEL', touched)
+  else
+    redis.call('ZREM', touched, unpack(names))
+    next_step = 'touched'
+  end
+else
+  next_step, names = unpack(redis.call('SCAN', args.step, 'MATCH', key('*'), 'COUNT', PIECE))
+  if next_step == '0' then next_step = 'touched' end
+end
+
+local passing = {[touched] = true, [key('backing-up')] = true, [key('archiving')] = true}
+local keys = {}
+for _, name in ipairs(names) do
+  if not passing[name] then
+    local lifetime = redis.call('PTTL', name)
+    table.insert(keys, {name, lifetime == -1 and 0 or math.max(lifetime, 1), redis.call('DUMP', name)})
+  end
+end
+return {next_step or false, keys}

@@ -41,7 +41,8 @@ class Child:
                 status = await process.wait()
                 await asyncio.sleep(_RESTART_SECONDS)
                 log.error("The %s ended with status %d, and is restarted", self.name, status)
-                process = await self._spawn()
+                with contextlib.suppress(OSError):  # Out of memory, say. Try again.
+                    process = await self._spawn()
 
         watcher = asyncio.create_task(restart_when_dead())
         try:

@@ -1,5 +1,6 @@
 """What the supervisor tells its Python children, and how they answer."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Self
@@ -8,6 +9,8 @@ from pydantic import BaseModel
 
 from demur_service.logs import configure_logging
 from demur_service.settings import Settings
+
+log = logging.getLogger(__name__)
 
 
 class Orders(BaseModel):
@@ -21,6 +24,7 @@ class Orders(BaseModel):
     @classmethod
     def receive(cls) -> Self:
         configure_logging()
+        sys.excepthook = lambda *crash: log.critical("This process failed", exc_info=crash)
         return cls.model_validate_json(sys.stdin.buffer.read())
 
 

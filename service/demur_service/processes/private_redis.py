@@ -28,6 +28,9 @@ async def private_redis(state: StateFolder, max_memory: int) -> AsyncIterator[st
     """Run it, and give its URL once it has loaded its data."""
     folder = state.path / "redis"
     folder.mkdir(mode=0o700, exist_ok=True)
+    # A Redis that was killed while it rewrote its log has left a copy of the items.
+    for draft in folder.glob("temp-*"):
+        draft.unlink()
     options = {
         "port": 0,
         "unixsocket": state.run / "redis.sock",

@@ -27,7 +27,7 @@ class StateFolder:
     lock: int
     """The locked descriptor. Redis inherits it, so that no second one can write here."""
     run: Path
-    """Sockets and counters, which last as long as this start."""
+    """Sockets, which last as long as this start."""
 
     @classmethod
     @contextlib.contextmanager

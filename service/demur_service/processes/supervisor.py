@@ -5,18 +5,21 @@ import contextlib
 import itertools
 import os
 import resource
+import secrets
 import signal
 import socket
 import sys
+import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass
 
 from demur.errors import DeviceError
-from demur.runtime import cuda_usable as cuda_cards
+from demur.runtime import cuda_cards
 from demur.store import Store
 from demur_service.database import connected, key
 from demur_service.errors import StartupError
 from demur_service.housekeeping import Housekeeper
+from demur_service.item_files import IN_USE
 from demur_service.logs import configure_logging
 from demur_service.processes.children import Child, report_of
 from demur_service.processes.orders import Orders, Ready
@@ -25,6 +28,9 @@ from demur_service.processes.state_folder import StateFolder
 from demur_service.registry import ModelState
 from demur_service.service import Service
 from demur_service.settings import Settings, usable_cores
+
+# Counters are files mapped into memory, and on a full disk a write to one kills the process.
+_IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
 
 
 @dataclass(frozen=True)
@@ -71,7 +77,7 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
             f"There is no model in {settings.store}. Make one with `demur train` or "
             "`demur import`, pass --store, or try `demur demo`."
         )
-    workers = settings.workers or usable_cores()
+    workers, cards = settings.workers or usable_cores(), _cards(settings)
     async with contextlib.AsyncExitStack() as stack:
         state = stack.enter_context(StateFolder.owned(settings.state))
         sockets = stack.enter_context(_bound(settings.host, settings.port, workers))
@@ -83,8 +89,11 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
         await _check_items_shared(service)
         housekeeper = Housekeeper(service)
         await housekeeper.find_bundles()
+        if settings.admin_token:  # It must work as soon as /ping does.
+            await service.tokens.ensure_admin(settings.admin_token)
 
-        ready = await stack.enter_async_context(_workers(settings, state, sockets))
+        counters = stack.enter_context(tempfile.TemporaryDirectory("", "demur-", _IN_MEMORY))
+        ready = await stack.enter_async_context(_workers(settings, state, sockets, cards, counters))
         if not ready.devices:
             raise StartupError("No model could be loaded. The log above says why.")
         stack.callback(asyncio.create_task(housekeeper.run()).cancel)
@@ -99,24 +108,36 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
 
 
 async def _check_items_shared(service: Service) -> None:
-    names = await service.database.redis.srandmember(key("files"), 5)
-    if names and not any([await service.files.exists(name.decode()) for name in names]):
+    """The first replica to start leaves a mark among the items, and all others must see it."""
+    redis, files = service.database.redis, service.files
+    try:
+        if not await redis.hexists(key("meta"), "mark"):
+            own = f"{IN_USE}/mark-{secrets.token_hex(8)}"
+            await files.write_as({own: b""})
+            await redis.hsetnx(key("meta"), "mark", own)
+        mark = (await redis.hget(key("meta"), "mark")).decode()
+        is_shared = await files.exists(mark)
+    except OSError as error:
+        raise StartupError(f"--items cannot be used: {error}") from error
+    if not is_shared:
         raise StartupError(
-            "Redis refers to stored items that are not under --items. "
+            f"This Redis keeps its items elsewhere: there is no {files.root}/{mark}. "
             "Every replica needs the same --items, in a place that all can reach."
         )
 
 
 @contextlib.asynccontextmanager
 async def _workers(
-    settings: Settings, state: StateFolder, sockets: list[socket.socket]
+    settings: Settings,
+    state: StateFolder,
+    sockets: list[socket.socket],
+    cards: list[str],
+    counters: str,
 ) -> AsyncIterator[Ready]:
     """Run a worker on each socket, and before them a model host for each card."""
-    counters = state.run / "counters"
-    counters.mkdir()
     environment = {
         **os.environ,
-        "PROMETHEUS_MULTIPROC_DIR": str(counters),
+        "PROMETHEUS_MULTIPROC_DIR": counters,
         # Each worker has its share of the cores, and libraries must not each take them all.
         "OPENBLAS_NUM_THREADS": "1",
         "TOKENIZERS_PARALLELISM": "false",
@@ -131,7 +152,7 @@ async def _workers(
             descriptors=[] if orders.socket is None else [orders.socket],
         )
 
-    hosts = {state.run / f"models{at}.sock": card for at, card in enumerate(_cards(settings))}
+    hosts = {state.run / f"models{at}.sock": card for at, card in enumerate(cards)}
     host_children = [
         child(
             "model_host",
@@ -192,6 +213,7 @@ def _bound(host: str, port: int, count: int) -> Iterator[list[socket.socket]]:
             for option in (socket.SO_REUSEADDR, *options):
                 bound.setsockopt(socket.SOL_SOCKET, option, 1)
             bound.bind(address)
+            bound.listen()  # Until then the port is not yet ours.
             return bound
 
         try:

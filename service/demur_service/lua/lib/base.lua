@@ -15,6 +15,15 @@ local function model_key(...)
   return key('model', args.model, ...)
 end
 
+-- While a backup copies the keys, it is told of each one that a script touches.
+local touched = key('backing-up', 'touched')
+if call('EXISTS', touched) == 1 then
+  call = function(command, name, ...)
+    redis.call('ZADD', touched, now, name)
+    return redis.call(command, name, ...)
+  end
+end
+
 local function decode_or(json, fallback)
   return json and cjson.decode(json) or fallback
 end
