@@ -15,6 +15,12 @@ from demur.errors import DeviceError, ModelError
 Device = Literal["auto", "cpu", "cuda"]
 
 _CPU, _CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
+_CUDA_OPTIONS = {
+    # TF32 keeps 10 bits of a float32, enough to move decisions away from the CPU's.
+    "use_tf32": "0",
+    # The default times every algorithm for each shape, which is slow and may differ between starts.
+    "cudnn_conv_algo_search": "HEURISTIC",
+}
 _FATAL_ONLY = 4
 _NUMPY_NAMES = {"float": "float32", "double": "float64", "string": "object"}
 
@@ -46,6 +52,13 @@ def cuda_usable() -> bool:
     return cuda_cards() > 0
 
 
+def likely_device(device: Device) -> Literal["cpu", "cuda"]:
+    """What "auto" stands for. Only a loaded model knows for sure: CUDA's libraries may be missing."""
+    if device == "auto":
+        return "cuda" if cuda_usable() else "cpu"
+    return device
+
+
 class Session:
     """One loaded model. `run` may be called from several threads."""
 
@@ -58,8 +71,7 @@ class Session:
         providers: list[Any] = [_CPU]
         if device != "cpu" and cuda_usable():
             onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
-            # TF32 keeps 10 bits of a float32, enough to move decisions away from the CPU's.
-            providers.insert(0, (_CUDA, {"use_tf32": "0"}))
+            providers.insert(0, (_CUDA, _CUDA_OPTIONS))
         try:
             self._session = onnxruntime.InferenceSession(str(path), options, providers)
         except Exception as error:  # Its errors share no narrower base.
@@ -75,6 +87,7 @@ class Session:
                 "of Demur's [gpu] extra. To run on the CPU, pass --device cpu."
             )
         self.inputs = tuple(_describe(node) for node in self._session.get_inputs())
+        self._output: str = self._session.get_outputs()[0].name
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         """The model's first output."""
@@ -83,6 +96,20 @@ class Session:
         except Exception as error:
             raise ModelError(f"The model failed to run: {error}") from error
         return output
+
+    def run_bound(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
+        """As `run`, through I/O binding: the inputs go to the device first, and one output returns."""
+        try:
+            binding = self._session.io_binding()
+            for name, array in feeds.items():
+                binding.bind_cpu_input(name, np.ascontiguousarray(array))
+            binding.bind_output(self._output, "cpu")
+            binding.synchronize_inputs()
+            self._session.run_with_iobinding(binding)
+            binding.synchronize_outputs()
+            return np.array(binding.copy_outputs_to_cpu()[0])
+        except Exception as error:
+            raise ModelError(f"The model failed to run: {error}") from error
 
 
 def _describe(node: Any) -> Input:

@@ -47,6 +47,8 @@ class Graph:
         self.class_names = self._stored_class_names()
         self.column_names = self._join_columns()
         self._scores = self._find_scores(output)
+        if self._is_binary_svm():
+            self._scores = self._add("Neg", self._scores)
         self._set_output(self._as_rows(self._scores))
 
     @property
@@ -153,6 +155,14 @@ class Graph:
         raise ModelError(
             f"Say with --output which of these holds the classes' scores: {listed([*candidates])}."
         )
+
+    def _is_binary_svm(self) -> bool:
+        """Without probabilities, its two scores come out with the wrong sign for its own label."""
+        machines = [node for node in self._graph.node if node.op_type == "SVMClassifier"]
+        if len(machines) != 1 or len(self.class_names or ()) != 2:
+            return False
+        stated = {attribute.name for attribute in machines[0].attribute}
+        return "support_vectors" in stated and "prob_a" not in stated
 
     def _as_rows(self, scores: str) -> str:
         """As float32 of shape (items, scores), whatever axes the model squeezed or kept."""

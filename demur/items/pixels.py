@@ -30,6 +30,13 @@ class ImagePreprocessing(BaseModel, frozen=True):
     shorter_side: PositiveInt | None = None
     layout: Layout = "NCHW"
     bgr: bool = False
+    # Decode a large JPEG at a half, a quarter or an eighth of its size. Pixels come out different.
+    reduced_jpeg: bool = False
+
+    @property
+    def least_side(self) -> int:
+        """A picture with both sides this long is never enlarged, whichever way it is turned."""
+        return self.shorter_side or max(self.height, self.width)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -51,13 +58,14 @@ class ImagePreprocessor:
         self._shape = (preprocessing.height, preprocessing.width, preprocessing.channels)
         self._mode = "RGB" if preprocessing.channels == 3 else "L"
         self._filter = Image.Resampling[preprocessing.interpolation.upper()]
+        self._at_least = (preprocessing.least_side,) * 2 if preprocessing.reduced_jpeg else None
         per_channel = (-1, 1, 1) if preprocessing.layout == "NCHW" else (-1,)
         # In units of 0..255, so that a model of raw pixels (std 1/255) gets whole numbers.
         self._mean = (255 * np.reshape(preprocessing.mean, per_channel)).astype(np.float32)
         self._std = (255 * np.reshape(preprocessing.std, per_channel)).astype(np.float32)
 
     def prepare(self, item: Item) -> Prepared:
-        picture, has_more_pages = read_picture(item)
+        picture, has_more_pages = read_picture(item, at_least=self._at_least)
         if picture.mode != self._mode:
             picture = picture.convert(self._mode)
         if self._settings.shorter_side:

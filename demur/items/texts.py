@@ -26,6 +26,8 @@ class TextPreprocessing(BaseModel, frozen=True):
     pad_id: int = 0
     # For a graph exported with a fixed length. Others are padded to the batch's longest text.
     pad_to_window: bool = False
+    # Run together only texts of one length. Padding changes rounding, which INT8 would magnify.
+    unpadded: bool = False
 
 
 def read_text(item: Item) -> str:

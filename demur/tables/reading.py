@@ -121,7 +121,9 @@ def _rows(path: Path, delimiter: str) -> Generator[Row, None, None]:
                 if any(map(str.strip, row)):
                     yield number, row
     except UnicodeDecodeError as error:
-        raise DataError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
+        raise DataError(
+            f"{path} is not UTF-8 text. If it is a table, save it as 'CSV UTF-8'."
+        ) from error
     except csv.Error as error:
         raise DataError(
             f"{path}, row {number + 1} cannot be read: {error}. Is a double quote left open there?"

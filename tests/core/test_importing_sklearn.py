@@ -10,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
+from sklearn.svm import SVC
 
 from demur.classifier import Classifier
 from demur.importing import ImportSettings, import_model
@@ -60,6 +61,16 @@ def test_the_bundle_gives_scikit_learns_answers(tmp_path, model, names, zipmap):
     bundle = imported(tmp_path, to_onnx(model, rows[:1], options={"zipmap": zipmap}))
     assert bundle.classes == tuple(map(str, model.classes_))
     assert probabilities(bundle, rows) == pytest.approx(model.predict_proba(rows), abs=1e-4)
+
+
+@pytest.mark.parametrize("zipmap", [True, False])
+@pytest.mark.filterwarnings("ignore::FutureWarning")  # The converter reads a deprecated field.
+def test_a_support_vector_machine_without_probabilities(tmp_path, zipmap):
+    rows, labels = rows_and_labels(tmp_path, ["no", "yes"])
+    model = SVC().fit(rows[:300], labels[:300])
+    bundle = imported(tmp_path, to_onnx(model, rows[:1], options={"zipmap": zipmap}))
+    answers = np.array(bundle.classes)[probabilities(bundle, rows).argmax(axis=1)]
+    assert np.array_equal(answers, model.predict(rows))
 
 
 def test_an_input_for_each_column_is_matched_by_name(tmp_path):
