@@ -40,7 +40,7 @@ class Prometheus(httpx.Client):
         config["global"] = {"scrape_interval": "1s", "evaluation_interval": "1s"}
         config["rule_files"] = [str(SETTINGS / name) for name in config["rule_files"]]
         targets = [replica.url.removeprefix("http://") for replica in replicas]
-        config["scrape_configs"][0]["static_configs"] = [{"targets": targets}]
+        (folder / "targets.yml").write_text(yaml.safe_dump([{"targets": targets}]))
         (folder / "prometheus.yml").write_text(yaml.safe_dump(config))
         address = f"127.0.0.1:{free_port()}"
         process = subprocess.Popen(

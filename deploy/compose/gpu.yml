@@ -1,0 +1,11 @@
+# Add this after compose.yml to serve on an NVIDIA card.
+services:
+  demur:
+    image: demur:0.1.0-gpu
+    build:
+      target: gpu
+    deploy:
+      resources:
+        reservations:
+          devices:
+            - {driver: nvidia, count: 1, capabilities: [gpu]}

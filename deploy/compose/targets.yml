@@ -1,0 +1,1 @@
+- targets: ["demur:8000"]
