@@ -1,6 +1,7 @@
 """Batches that never wait: whatever has arrived is decided together, then stored, then answered."""
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Iterable
@@ -37,7 +38,7 @@ class Batcher:
         self._waiting: deque[_Waiting] = deque()
         self._inferring: asyncio.Task[None] | None = None
         self._storing: asyncio.Task[None] | None = None
-        self._seconds_an_item = _BATCH_SECONDS
+        self._seconds_an_item = 0.0  # Until the first item, which runs alone, has been timed.
 
     @property
     def backlog_seconds(self) -> float:
@@ -49,6 +50,10 @@ class Batcher:
         return waiting > MAX_BATCH and (
             waiting > MAX_WAITING or self.backlog_seconds > MAX_BACKLOG_SECONDS
         )
+
+    @property
+    def _batch_size(self) -> int:
+        return min(MAX_BATCH, max(1, int(_BATCH_SECONDS / (self._seconds_an_item or math.inf))))
 
     def submit(
         self, submission: Submission, deployment: Deployment
@@ -72,12 +77,15 @@ class Batcher:
             if self._storing:
                 await self._storing
             self._storing = asyncio.create_task(self._store(readable, inferred))
+            # A batch has a fixed cost, so a small one is not started while more may join it.
+            if len(self._waiting) < self._batch_size:
+                await self._storing
             await asyncio.sleep(0)
         self._inferring = None
 
     def _take(self) -> list[_Waiting]:
         """The next items under one deployment, but for those whose callers have gone."""
-        size = min(MAX_BATCH, max(1, int(_BATCH_SECONDS / self._seconds_an_item)))
+        size = self._batch_size
         batch: list[_Waiting] = []
         while self._waiting and len(batch) < size:
             if batch and self._waiting[0].deployment is not batch[0].deployment:
@@ -90,7 +98,7 @@ class Batcher:
     async def _infer(self, batch: list[_Waiting]) -> Inferred:
         items = [each.submission.item for each in batch]
         is_light = (
-            self._seconds_an_item * len(items) < _INLINE_SECONDS
+            0 < self._seconds_an_item * len(items) < _INLINE_SECONDS
             and sum(map(len, items)) < _INLINE_BYTES
         )
         started = time.perf_counter()
@@ -99,7 +107,7 @@ class Batcher:
         else:
             inferred = await asyncio.to_thread(infer, batch[0].deployment, items)
         measured = (time.perf_counter() - started) / len(items)
-        self._seconds_an_item += (measured - self._seconds_an_item) / 2
+        self._seconds_an_item = (measured + (self._seconds_an_item or measured)) / 2
         return inferred
 
     async def _store(self, batch: list[_Waiting], inferred: Inferred) -> None:

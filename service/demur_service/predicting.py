@@ -1,7 +1,7 @@
 """A worker's side of predicting, whatever the protocol: who asks, which model, and the reply."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -10,7 +10,7 @@ from demur_service.batching import Batcher
 from demur_service.capacity import shortage
 from demur_service.deployments import Deployment, Deployments, Runner
 from demur_service.errors import UnavailableError
-from demur_service.recording import Recorder, StaleError, Stored
+from demur_service.recording import Recorder, StaleError
 from demur_service.records import Location
 from demur_service.roles import admit
 from demur_service.schemas import Token
@@ -37,18 +37,21 @@ class Predictor:
         caller, deployment = await self._identify(secret, model)
         if self._shortage:
             raise UnavailableError(f"{self._shortage} Predictions resume when there is room.")
-        if model in self._batchers and self._batchers[model].is_overloaded:
+        if (batcher := self._batchers.get(model)) and batcher.is_overloaded:
             # Refused at once, callers that retry at once would leave no time for real work.
             await asyncio.sleep(_REFUSAL_SECONDS)
-            raise UnavailableError(f"{model} has more waiting than it can answer in time.")
+            if batcher.is_overloaded:
+                raise UnavailableError(f"{model} has more waiting than it can answer in time.")
         return caller, deployment
 
     async def predict(
         self, secret: str | None, deployment: Deployment, submission: Submission
     ) -> dict[str, Any]:
         """The decision on an admitted submission, once it is stored."""
-        reply = self._batcher(deployment).submit(submission, deployment)
-        return await self._decision(secret, deployment, submission, reply)
+        (result,) = await self.predict_many(secret, deployment, [submission])
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     async def predict_many(
         self, secret: str | None, deployment: Deployment, submissions: Sequence[Submission]
@@ -57,15 +60,27 @@ class Predictor:
         batcher = self._batcher(deployment)
         replies = [batcher.submit(submission, deployment) for submission in submissions]
         results: list[dict[str, Any] | Exception] = []
-        try:
-            for submission, reply in zip(submissions, replies, strict=True):
-                try:
-                    results.append(await self._decision(secret, deployment, submission, reply))
-                except Exception as error:
-                    results.append(error)
-        finally:
-            for reply in replies[len(results) :]:  # The caller has gone.
-                reply.cancel()
+        stale = []
+        for at, reply in enumerate(replies):
+            try:
+                stored = await reply
+                if isinstance(stored, Location):
+                    earlier = await self._service.decisions.view(stored)
+                    results.append(earlier.model_dump(mode="json"))
+                else:
+                    results.append(first_reply(deployment.state, *stored))
+            except asyncio.CancelledError:  # The caller has gone.
+                for unwanted in replies:
+                    unwanted.cancel()
+                raise
+            except Exception as error:
+                results.append(error)
+                if isinstance(error, StaleError):
+                    stale.append(at)
+        if stale:
+            again = await self._decide_anew(secret, deployment, [submissions[at] for at in stale])
+            for at, result in zip(stale, again, strict=True):
+                results[at] = result
         return results
 
     def backlog_seconds(self, model: str) -> float:
@@ -100,23 +115,16 @@ class Predictor:
             known = self._callers[secret] = revision, admit(token, "caller")
         return known[1]
 
-    async def _decision(
-        self,
-        secret: str | None,
-        deployment: Deployment,
-        submission: Submission,
-        reply: Awaitable[Stored | Location],
-    ) -> dict[str, Any]:
+    async def _decide_anew(
+        self, secret: str | None, outdated: Deployment, submissions: list[Submission]
+    ) -> Sequence[dict[str, Any] | Exception]:
         try:
-            stored = await reply
-        except StaleError:
-            if self._registry.revision == deployment.revision:
+            if self._registry.revision == outdated.revision:
                 await self._registry.refresh()
-            _, deployment = await self._identify(secret, deployment.state.name)
-            return await self.predict(secret, deployment, submission)
-        if isinstance(stored, Location):
-            return (await self._service.decisions.view(stored)).model_dump(mode="json")
-        return first_reply(deployment.state, *stored)
+            _, deployment = await self._identify(secret, outdated.state.name)
+        except Exception as error:
+            return [error] * len(submissions)
+        return await self.predict_many(secret, deployment, submissions)
 
     def _batcher(self, deployment: Deployment) -> Batcher:
         model, service = deployment.state.name, self._service

@@ -74,13 +74,13 @@ def _review(reviewer: Client, model: str, truths: dict[str, str]) -> None:
 def _report(admin: Client, model: str) -> None:
     stats = admin.stats(model)
     console.print(
-        f"\nOf {stats['decisions']:,} unseen images, {percent(stats['delegation_rate'])} were "
+        f"\nOf {stats.decisions:,} unseen images, {percent(stats.delegation_rate or 0)} were "
         "deferred. A simulated reviewer answered with the data set's own labels."
     )
-    if accuracy := stats["accepted_accuracy"]:
-        estimate, low, high = (percent(accuracy[name], 1) for name in ("estimate", "low", "high"))
+    if accuracy := stats.accepted_accuracy:
         console.print(
-            f"Its {accuracy['audits']:,} audits put the accepted accuracy at {estimate} "
-            f"(95% interval: {low} to {high})."
+            f"Its {accuracy.audits:,} audits put the accepted accuracy at "
+            f"{percent(accuracy.estimate, 1)} (95% interval: {percent(accuracy.low, 1)} to "
+            f"{percent(accuracy.high, 1)})."
         )
-    console.print(f"{stats['queue']['waiting']:,} deferred cases are waiting for you.")
+    console.print(f"{stats.queue.waiting:,} deferred cases are waiting for you.")

@@ -1,13 +1,30 @@
-"""Limits on a client's connection that uvicorn does not set: the size of a head, and the pace."""
+"""What we add to uvicorn's connections: limits on head size and pace, and one write a reply."""
 
 import asyncio
 import time
 from collections.abc import Iterable
+from typing import cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
 SLOWEST_BYTES_A_SECOND = 10_000
+
+
+class _HeadWithBody:
+    """Holds back a reply's head until its body comes, to save a system call and a packet."""
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._write = transport.write
+        self.close, self.is_closing = transport.close, transport.is_closing
+        self._head: bytes | None = None
+
+    def write(self, data: bytes) -> None:
+        if self._head is None and data.startswith(b"HTTP/1.1 200"):
+            self._head = data
+        else:
+            self._write(self._head + data if self._head else data)
+            self._head = self._head and b""
 
 
 class PacedConnection(HttpToolsProtocol):
@@ -30,6 +47,8 @@ class PacedConnection(HttpToolsProtocol):
     def on_headers_complete(self) -> None:
         self._in_head = False
         super().on_headers_complete()
+        if self.scope["method"] == "POST":
+            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
 
     def on_message_complete(self) -> None:
         self._sending_since, self._received, self._in_head = None, 0, True
