@@ -8,7 +8,7 @@ from demur.datasets import load_dataset
 from demur.errors import ModelError
 from demur.items import preprocessor_for
 from demur_training import Recipe
-from demur_training.building import as_served, build_model
+from demur_training.building import as_served, build_members
 from demur_training.checkpoints import Checkpoint
 from demur_training.examples import Examples
 from demur_training.loop import best_epoch, fit, predict
@@ -28,14 +28,14 @@ def letters(tmp_path_factory):
 @pytest.fixture
 def run(tmp_path):
     def run(dataset, recipe, checkpoint=None, team=CPU):
-        model = build_model(dataset, recipe, tmp_path)
+        (model,) = build_members(dataset, recipe, tmp_path)
         preprocessor = preprocessor_for(model.preprocessing, tmp_path)
         training, tuning, test = (
             Examples(split, preprocessor, tmp_path)
             for split in (dataset.train, dataset.tuning, dataset.test)
         )
         history = fit(model.network, training, tuning, recipe, team, checkpoint)
-        return history, predict(as_served(model.network), test, team, 50)
+        return history, predict(as_served([model], recipe), test, team, 50)
 
     return run
 
@@ -49,7 +49,7 @@ class InterruptedAfterOneEpoch(Checkpoint):
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_a_resumed_run_equals_an_unbroken_one_bit_for_bit(run, letters, tmp_path, device, capsys):
     team = Team(torch.device(device))
-    recipe = BRIEF.but(views=8, distortion=1, jitter=0.1, averaging=0.2, loss_from=0.5)
+    recipe = BRIEF.but(views=8, distortion=1, averaging=0.2, loss_from=0.5)
     with pytest.raises(KeyboardInterrupt):
         run(letters, recipe, InterruptedAfterOneEpoch(tmp_path / "run.pt"), team)
 

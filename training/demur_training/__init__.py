@@ -1,7 +1,8 @@
 """Training with torch: losses for any loop, and a loop that ends in a certified bundle."""
 
+from demur_training.bundling import bundle_module
 from demur_training.losses import AUCOCLoss, make_loss
 from demur_training.recipe import Recipe
 from demur_training.training import train
 
-__all__ = ["AUCOCLoss", "Recipe", "make_loss", "train"]
+__all__ = ["AUCOCLoss", "Recipe", "bundle_module", "make_loss", "train"]

@@ -23,28 +23,18 @@ def random_views(images: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return images, views
 
 
-def every_view(images: Tensor, count: int) -> Tensor:
-    """The whole batch in view 0, then in view 1, and so on."""
-    for turn in _TURNS[: count.bit_length() - 1]:
-        images = torch.cat([images, turn(images)])
+def in_view(images: Tensor, view: int) -> Tensor:
+    for bit, turn in enumerate(_TURNS):
+        if view >> bit & 1:
+            images = turn(images)
     return images
 
 
 def distort(images: Tensor, strength: float) -> Tensor:
     """At strength 1: tilt by up to 15°, zoom by up to a fifth and shift by up to a tenth."""
-    tilt, zoom, across, down = strength * _uniform(images, 4).T
+    tilt, zoom, across, down = strength * (2 * torch.rand(4, len(images), device=images.device) - 1)
     angle, scale = math.radians(15) * tilt, 1.2**zoom
     cos, sin = scale * angle.cos(), scale * angle.sin()
     affine = torch.stack([cos, -sin, 0.2 * across, sin, cos, 0.2 * down], 1).view(-1, 2, 3)
     grid = F.affine_grid(affine, list(images.shape), align_corners=False)
     return F.grid_sample(images, grid, padding_mode="reflection", align_corners=False)
-
-
-def jitter(images: Tensor, strength: float) -> Tensor:
-    """Change the contrast and the brightness of normalised images, and keep their hue."""
-    contrast, brightness = strength * _uniform(images, 2).T[..., None, None, None]
-    return images + contrast * (images - images.mean((2, 3), keepdim=True)) + brightness
-
-
-def _uniform(images: Tensor, count: int) -> Tensor:
-    return torch.empty(len(images), count, device=images.device).uniform_(-1, 1)

@@ -8,7 +8,7 @@ from demur.errors import ModelError, SettingError
 from demur_training.networks import small_cnn, wide_resnet_28_10
 from demur_training.recipe import Recipe
 
-_CNN_WIDTHS = {"cnn": 16, "cnn-wide": 32, "cnn-widest": 64}
+_CNN_WIDTHS = {"cnn": 16, "wide-cnn": 64}
 OWN_BACKBONES = (*_CNN_WIDTHS, "wide-resnet-28-10")
 
 
@@ -23,8 +23,6 @@ def build_backbone(recipe: Recipe, channels: int) -> nn.Module:
     options: dict[str, Any] = {"num_classes": 0, "in_chans": channels}
     if timm_config(recipe.backbone).fixed_input_size:
         options["img_size"] = recipe.image_size
-    if recipe.drop_path:
-        options["drop_path_rate"] = recipe.drop_path
     if recipe.weights:
         options["pretrained_cfg_overlay"] = {"file": str(recipe.weights)}
     try:

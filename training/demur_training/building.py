@@ -1,5 +1,6 @@
 """The untrained model for a data set and a recipe, and the form in which it is served."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from demur.errors import DataError
 from demur.items import ValuesPreprocessing
 from demur_training.images import ImageNetwork, ViewAverage, image_preprocessing
 from demur_training.model import Model
-from demur_training.networks import RowNetwork
+from demur_training.networks import Ensemble, RowNetwork
 from demur_training.recipe import Recipe
 
 _ROWS_MEASURED = 50_000
@@ -23,8 +24,12 @@ def training_split(dataset: Dataset) -> Split:
     return dataset.train
 
 
-def build_model(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
-    """`folder` takes the files that the preprocessing needs."""
+def build_members(dataset: Dataset, recipe: Recipe, folder: Path) -> list[Model]:
+    """They share one preprocessing. `folder` takes the files that it needs."""
+    return [_build(dataset, recipe.for_member(n), folder) for n in range(recipe.members)]
+
+
+def _build(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
     torch.manual_seed(recipe.seed)
     classes = len(dataset.classes)
     if dataset.image_shape:
@@ -40,7 +45,13 @@ def build_model(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
     return Model(RowNetwork(rows, classes), ValuesPreprocessing(columns=dataset.columns))
 
 
-def as_served(network: nn.Module) -> nn.Module:
-    if isinstance(network, ImageNetwork) and network.recipe.average_views:
-        return ViewAverage(network)
-    return network
+def as_served(members: Sequence[Model], recipe: Recipe) -> nn.Module:
+    """The views are dealt out among the members, so averaging over both costs no more than one."""
+    passes = range(max(len(members), recipe.views))
+    networks = [
+        ViewAverage(member.network, [view % recipe.views for view in passes[n :: len(members)]])
+        if recipe.average_views and isinstance(member.network, ImageNetwork)
+        else member.network
+        for n, member in enumerate(members)
+    ]
+    return networks[0] if len(networks) == 1 else Ensemble(networks)

@@ -21,6 +21,7 @@ from demur.progress import track
 Indices = NDArray[np.int64]
 
 _BATCHES_AHEAD = 3
+_BATCHES_SORTED_TOGETHER = 20
 
 
 class Batch(NamedTuple):
@@ -46,11 +47,21 @@ class Examples:
             file.flush()
             # Items differ in their first axis at most, as texts do in length.
             self._rows = np.asarray(np.memmap(file, array.dtype, "r")).reshape(-1, *array.shape[1:])
+        self._sizes = np.array(sizes)
         self._bounds = [0, *itertools.accumulate(sizes)]
         self.digest = digest.hexdigest()
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def shuffled(self, batch_size: int, chance: np.random.Generator) -> Indices:
+        """One epoch, a full batch to a row. Texts of like length go together, to pad less."""
+        order = chance.permutation(len(self))[: len(self) // batch_size * batch_size]
+        if np.ptp(self._sizes):
+            window = np.arange(len(order)) // (_BATCHES_SORTED_TOGETHER * batch_size)
+            order = order[np.lexsort((self._sizes[order], window))]
+            return chance.permutation(order.reshape(-1, batch_size))
+        return order.reshape(-1, batch_size)
 
     def batch(self, indices: Indices) -> Batch:
         bounds = self._bounds

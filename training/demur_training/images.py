@@ -1,5 +1,7 @@
 """The image classifier: augmentation, a backbone, and a head that knows which view it is given."""
 
+from collections.abc import Sequence
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -8,6 +10,9 @@ from demur.items import ImagePreprocessing
 from demur_training import augmentation
 from demur_training.backbones import build_backbone, timm_config
 from demur_training.recipe import Recipe
+
+# At full pace the corrections fit noise, and cost a quarter of a point of AUCOC.
+_CORRECTION_PACE = 0.1
 
 
 def image_preprocessing(recipe: Recipe, shape: tuple[int, int, int]) -> ImagePreprocessing:
@@ -35,11 +40,12 @@ class ViewHead(nn.Linear):
         self.corrections = nn.Parameter(torch.zeros(views, classes, features))
         nn.init.zeros_(self.weight)
 
-    def of_views(self, features: Tensor) -> Tensor:
+    def of_views(self, features: Tensor, views: list[int] | slice = slice(None)) -> Tensor:
         """From (views, batch, features), or the same features for all, to logits by view."""
+        weights = self.weight + _CORRECTION_PACE * self.corrections[views]
         # Logits in bfloat16 would tie, and the losses rank them.
         with torch.autocast(features.device.type, enabled=False):
-            return features.float() @ (self.weight + self.corrections).mT + self.bias
+            return features.float() @ weights.mT + self.bias
 
 
 class ImageNetwork(nn.Module):
@@ -57,12 +63,10 @@ class ImageNetwork(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         images = self.enlarge(images)
         if not self.training:
-            return self.head.of_views(self.features(images))[0]
+            return self.head.of_views(self.features(images), slice(1))[0]
         with torch.autocast(images.device.type, enabled=False):
             if self.recipe.distortion:
                 images = augmentation.distort(images, self.recipe.distortion)
-            if self.recipe.jitter:
-                images = augmentation.jitter(images, self.recipe.jitter)
             images, views = augmentation.random_views(images, self.recipe.views)
         logits = self.head.of_views(self.features(images))
         return logits.take_along_dim(views.view(1, -1, 1), dim=0)[0]
@@ -77,14 +81,15 @@ class ImageNetwork(nn.Module):
 
 
 class ViewAverage(nn.Module):
-    """The mean of a network's logits over every view of an image."""
+    """The mean of a network's logits over some views of an image."""
 
-    def __init__(self, network: ImageNetwork) -> None:
+    def __init__(self, network: ImageNetwork, views: Sequence[int]) -> None:
         super().__init__()
         self.network = network
+        self.views = list(views)
 
     def forward(self, images: Tensor) -> Tensor:
-        network = self.network
-        views = augmentation.every_view(network.enlarge(images), network.recipe.views)
-        features = network.features(views).unflatten(0, (network.recipe.views, -1))
-        return network.head.of_views(features).mean(0)
+        images = self.network.enlarge(images)
+        turned = torch.cat([augmentation.in_view(images, view) for view in self.views])
+        features = self.network.features(turned).unflatten(0, (len(self.views), -1))
+        return self.network.head.of_views(features, self.views).mean(0)

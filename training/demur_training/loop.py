@@ -104,23 +104,17 @@ class _Run:
         recipe, team, epoch = self.recipe, self.team, len(self.history)
         # All chance derives from the epoch's number, so a resumed run needs no generator's state.
         chance = np.random.default_rng([recipe.seed, epoch])
-        order = chance.permutation(len(self.examples))[: self.steps * self.batch_size]
         torch.manual_seed(int(chance.integers(2**32)) + team.rank)
-        shares = order.reshape(self.steps, -1)[:, team.rank :: team.size]
+        shares = self.examples.shuffled(self.batch_size, chance)[:, team.rank :: team.size]
 
         self.parallel.train()
         for step, (inputs, labels) in enumerate(self.examples.batches(shares, team.device)):
             done = (epoch + (step + 0.5) / self.steps) / recipe.epochs
             set_learning_rate(self.optimizer, recipe, done)
             objective = self.loss if done >= recipe.loss_from else self.early_loss
-            if recipe.mixup:
-                share = float(chance.beta(recipe.mixup, recipe.mixup))
-                inputs = {k: v.lerp(v.roll(1, 0), 1 - share) for k, v in inputs.items()}
             with team.autocast():
                 logits = self.parallel(*inputs.values())
             loss = objective(logits, labels)
-            if recipe.mixup:
-                loss = share * loss + (1 - share) * objective(logits, labels.roll(1, 0))
             self.optimizer.zero_grad()
             loss.backward()
             nn.utils.clip_grad_norm_(self.network.parameters(), recipe.clip_norm)

@@ -1,5 +1,7 @@
 """The networks that Demur defines itself. Any other backbone comes from timm."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
@@ -61,6 +63,17 @@ def wide_resnet_28_10(channels: int) -> nn.Module:
         inputs = outputs
     layers += [nn.BatchNorm2d(inputs), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     return nn.Sequential(*layers)
+
+
+class Ensemble(nn.Module):
+    """The mean of several networks' logits."""
+
+    def __init__(self, members: Iterable[nn.Module]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.stack([member(inputs) for member in self.members]).mean(0)
 
 
 class RowNetwork(nn.Module):

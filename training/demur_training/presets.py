@@ -13,16 +13,10 @@ from demur_training.team import Team
 _THUMBNAIL_SIDE = 64
 _LEAST_STEPS_AN_EPOCH = 24
 
+_BEST = Recipe(members=3, views=8, average_views=True, averaging=0.1)
 _FROM_SCRATCH: dict[Preset, Recipe] = {
-    "fast": Recipe(backbone="cnn", epochs=15, batch_size=64, views=2),
-    "best": Recipe(
-        backbone="cnn-widest",
-        epochs=100,
-        views=8,
-        average_views=True,
-        distortion=1,
-        averaging=0.1,
-    ),
+    "fast": Recipe(backbone="cnn", epochs=15),
+    "best": _BEST.but(backbone="wide-cnn", epochs=50),
 }
 _PRETRAINED: dict[Preset, Recipe] = {
     "fast": Recipe(
@@ -33,20 +27,16 @@ _PRETRAINED: dict[Preset, Recipe] = {
         batch_size=64,
         learning_rate=1e-3,
         views=2,
-        distortion=0.5,
     ),
-    "best": Recipe(
+    "best": _BEST.but(
         backbone="convnext_tiny.fb_in22k",
         pretrained=True,
         image_size=224,
-        epochs=20,
+        epochs=12,
         batch_size=64,
         learning_rate=1e-4,
         head_rate_factor=10,
-        views=8,
-        average_views=True,
         distortion=1,
-        averaging=0.1,
     ),
 }
 _TEXT = Recipe(
@@ -59,15 +49,7 @@ _TEXT = Recipe(
     weight_decay=0.01,
 )
 _ROWS = Recipe(backbone="mlp", epochs=40, averaging=0.1)
-_FOR_IMAGES = {
-    "weights",
-    "image_size",
-    "drop_path",
-    "views",
-    "average_views",
-    "distortion",
-    "jitter",
-}
+_FOR_IMAGES = {"weights", "image_size", "views", "average_views", "distortion"}
 
 
 def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
@@ -79,7 +61,7 @@ def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
         defaults = _for_images(recipe, preset, max(dataset.image_shape[:2]))
     else:
         defaults = _TEXT if dataset.kind == "text" else _ROWS
-        fixed = _FOR_IMAGES | {"pretrained"} | ({"backbone"} if defaults is _ROWS else set())
+        fixed = _FOR_IMAGES | {"pretrained"} | {"backbone" if defaults is _ROWS else "members"}
         for name in sorted(fixed & recipe.model_fields_set):
             if getattr(recipe, name) != getattr(defaults, name):
                 raise SettingError(f"The setting {name} does not apply to this kind of data.")
@@ -95,7 +77,7 @@ def _for_images(recipe: Recipe, preset: Preset, side: int) -> Recipe:
         return _FROM_SCRATCH[preset].but(image_size=max(8, min(side, largest)))
     defaults = _PRETRAINED[preset]
     # Backbones pool their input by 32, and transformers cut it into patches of 14 or 16.
-    size = min(defaults.image_size, 32 * math.ceil(4 * side / 32))
+    size = min(defaults.image_size, 32 * math.ceil(3 * side / 32))
     if timm_config(recipe.over(defaults).backbone).fixed_input_size:
         size = 112 * math.ceil(size / 112)
     return defaults.but(image_size=size)

@@ -25,13 +25,11 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     pretrained: bool = False
     weights: Path | None = None
     image_size: int = Field(default=32, ge=8, le=1024)
-    drop_path: Share = 0
+    members: int = Field(default=1, ge=1, le=8)
 
     views: Literal[1, 2, 4, 8] = 1
     average_views: bool = False
     distortion: float = Field(default=0, ge=0, le=2)
-    jitter: Share = 0
-    mixup: float = Field(default=0, ge=0)
 
     loss: str = "ce+aucoc"
     loss_weight: float | None = Field(default=None, ge=0)
@@ -69,6 +67,10 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
     def but(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump(exclude_unset=True) | changes)
+
+    def for_member(self, number: int) -> Self:
+        """Each network of an ensemble has a seed that no nearby seed's run shares."""
+        return self.but(seed=(self.seed + number * 1_000_003) % 2**32)
 
     def build_loss(self) -> nn.Module:
         return make_loss(self.loss, self.loss_weight, bandwidth_factor=self.bandwidth_factor)

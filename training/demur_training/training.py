@@ -2,7 +2,7 @@
 
 import hashlib
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ from demur.operating_point import Goal
 from demur.publishing import Published, check_goal, publish
 from demur.runtime import Device
 from demur.store import Store, check_model_name
-from demur_training.building import as_served, build_model, training_split
+from demur_training.building import as_served, build_members, training_split
 from demur_training.checkpoints import Checkpoint
 from demur_training.examples import Examples
 from demur_training.export import CHECKED_BATCHES, export_onnx
@@ -47,7 +47,7 @@ def train(
     """
     with start_job(name, goal or Goal(), store or Store(), dataset, device) as job:
         recipe = complete(recipe or Recipe(), dataset, job.team)
-        return job.run(build_model(dataset, recipe, job.folder), dataset, recipe)
+        return job.run(build_members(dataset, recipe, job.folder), dataset, recipe)
 
 
 @dataclass(frozen=True)
@@ -60,31 +60,46 @@ class Job:
 
     def run(
         self,
-        model: Model,
+        members: Sequence[Model],
         dataset: Dataset,
         recipe: Recipe,
         provenance: Mapping[str, JsonValue] | None = None,
     ) -> Published | None:
+        model = members[0]
         preprocessor = preprocessor_for(model.preprocessing, self.folder)
         training = Examples(training_split(dataset), preprocessor, self.store.root)
         tuning = Examples(dataset.tuning, preprocessor, self.store.root)
         run = (recipe.model_dump(), training.digest, tuning.digest, self.team.size, provenance)
         fingerprint = hashlib.sha256(repr(run).encode()).hexdigest()[:16]
-        checkpoint = Checkpoint(self.store.root / ".training" / f"{self.name}-{fingerprint}.pt")
+        checkpoints = [
+            Checkpoint(self.store.root / ".training" / f"{self.name}-{fingerprint}-{number}.pt")
+            for number in range(len(members))
+        ]
 
         console.print(_plan(recipe, dataset, self.team))
-        history = fit(model.network, training, tuning, recipe, self.team, checkpoint)
+        records: list[JsonValue] = []
+        for number, (member, checkpoint) in enumerate(zip(members, checkpoints, strict=True)):
+            if len(members) > 1:
+                console.print(f"Network {number + 1} of {len(members)}")
+            settings = recipe.for_member(number)
+            history = fit(member.network, training, tuning, settings, self.team, checkpoint)
+            kept = best_epoch(history, recipe)
+            console.print(f"Keeping epoch {kept}.")
+            records.append({"kept_epoch": kept, "epochs": [{**epoch} for epoch in history]})
+            member.network.cpu()
         if not self.team.leads:
             return None
-        kept = best_epoch(history, recipe)
-        console.print(f"Keeping epoch {kept}. Exporting to ONNX.")
 
-        network = model.network.cpu()
-        weights = {key: value.contiguous() for key, value in network.state_dict().items()}
-        save_file(weights, self.folder / WEIGHTS_FILE)
+        console.print("Exporting to ONNX and certifying.")
+        weights = all_weights(members).state_dict()
+        save_file(
+            {key: value.contiguous() for key, value in weights.items()}, self.folder / WEIGHTS_FILE
+        )
         feeds = tuning.batch(np.arange(min(len(tuning), max(CHECKED_BATCHES)))).inputs
         model_file = self.folder / "model.onnx"
-        export_onnx(as_served(network), feeds, model_file, free_length=dataset.kind == "text")
+        export_onnx(
+            as_served(members, recipe), feeds, model_file, free_length=dataset.kind == "text"
+        )
         published = publish(
             model_file,
             name=self.name,
@@ -100,13 +115,13 @@ class Job:
                     "torch": str(torch.__version__),
                     "device": self.team.device.type,
                     "processes": self.team.size,
-                    "kept_epoch": kept,
-                    "epochs": [{**epoch} for epoch in history],
+                    "members": records,
                 },
                 **(provenance or {}),
             },
         )
-        checkpoint.discard()
+        for checkpoint in checkpoints:
+            checkpoint.discard()
         return published
 
 
@@ -122,15 +137,21 @@ def start_job(
         yield Job(name, goal, store, team, Path(folder))
 
 
+def all_weights(members: Sequence[Model]) -> torch.nn.Module:
+    """The module whose state a bundle keeps, for retraining to start from."""
+    return torch.nn.ModuleList(member.network for member in members)
+
+
 def _plan(recipe: Recipe, dataset: Dataset, team: Team) -> str:
     network = f"{'pretrained ' if recipe.pretrained else ''}{recipe.backbone}"
     if dataset.kind == "image":
         network += f" at {recipe.image_size} px"
     where = team.device.type + (f" in {team.size} processes" if team.size > 1 else "")
     plan = f"Preset {recipe.preset}: training {network} with {recipe.loss} on {where}."
-    if recipe.average_views and recipe.views > 1:
+    passes = max(recipe.members, recipe.views if recipe.average_views else 1)
+    if passes > 1:
         plan += (
-            f"\nServing will average {recipe.views} views of each image, at {recipe.views} times "
-            "the cost of one. --no-average-views or --preset fast serves faster."
+            f"\nServing will run this backbone {passes} times for each item. "
+            "--members 1 --no-average-views runs it once."
         )
     return plan

@@ -2,10 +2,8 @@
 
 import hashlib
 import multiprocessing
-import os
 import tempfile
-import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +15,8 @@ from numpy.typing import NDArray
 
 from demur.datasets import Dataset, Split
 from demur.items import preprocessor_for
-from demur_training.building import as_served, build_model, training_split
+from demur.runtime import Device
+from demur_training.building import as_served, build_members, training_split
 from demur_training.examples import Examples
 from demur_training.loop import best_epoch, fit, predict
 from demur_training.presets import complete
@@ -25,65 +24,86 @@ from demur_training.progress import console
 from demur_training.recipe import Recipe
 from demur_training.team import join_team
 
-# The logits of each split by its name, with the `epoch` kept and the `seconds` of training.
+# The logits of each scored split by its name, and the `epochs` that were kept.
 Outputs = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
-class Trials:
-    """Trains on `dataset`, scores `splits`, and keeps the outputs in `folder` for the next call."""
+class Ground:
+    """What every trial trains on, and what it then scores."""
 
     dataset: Dataset
-    splits: Mapping[str, Split]
-    folder: Path
+    scored: Mapping[str, Split]
 
-    def run(self, recipes: Sequence[Recipe], jobs: int = 1) -> list[Outputs]:
-        self.folder.mkdir(parents=True, exist_ok=True)
-        missing = {
-            self.file(recipe): recipe for recipe in recipes if not self.file(recipe).exists()
-        }
-        threads = max(1, (os.cpu_count() or 1) // jobs)
-        # CUDA does not survive a fork.
-        context = multiprocessing.get_context("spawn")
-        pool = ProcessPoolExecutor(jobs, context, _start_worker, (threads,))
-        try:
-            running = {pool.submit(self._run_one, recipe): recipe for recipe in missing.values()}
-            for count, future in enumerate(as_completed(running), 1):
-                future.result()
-                recipe = running[future]
-                console.print(f"Run {count}/{len(running)}: {recipe.loss}, seed {recipe.seed}")
-        finally:
-            pool.shutdown(cancel_futures=True)
-        return [dict(np.load(self.file(recipe))) for recipe in recipes]
-
-    def file(self, recipe: Recipe) -> Path:
+    def file_name(self, recipe: Recipe) -> str:
         settings = sorted(recipe.model_dump(mode="json", exclude_unset=True).items())
-        sizes = {name: len(split) for name, split in self.splits.items()}
-        trial = repr((settings, self.dataset.description, sizes))
-        return self.folder / f"{hashlib.sha256(trial.encode()).hexdigest()[:16]}.npz"
-
-    def _run_one(self, given: Recipe) -> None:
-        with join_team() as team, tempfile.TemporaryDirectory(dir=self.folder) as scratch:
-            folder, recipe = Path(scratch), complete(given, self.dataset, team)
-            model = build_model(self.dataset, recipe, folder)
-            preprocessor = preprocessor_for(model.preprocessing, folder)
-            training = Examples(training_split(self.dataset), preprocessor, folder)
-            tuning = Examples(self.dataset.tuning, preprocessor, folder)
-            started = time.perf_counter()
-            history = fit(model.network, training, tuning, recipe, team)
-            outputs: dict[str, Any] = {
-                "seconds": time.perf_counter() - started,
-                "epoch": best_epoch(history, recipe),
-            }
-            served = as_served(model.network)
-            for name, split in self.splits.items():
-                examples = Examples(split, preprocessor, folder)
-                outputs[name] = predict(served, examples, team, recipe.batch_size)
-            np.savez(folder / "outputs.npz", **outputs)
-            (folder / "outputs.npz").replace(self.file(given))
-        torch.cuda.empty_cache()
+        fingerprint = self.dataset.description["fingerprint"]
+        digest = hashlib.sha256(repr((settings, fingerprint, list(self.scored))).encode())
+        for split in (training_split(self.dataset), self.dataset.tuning, *self.scored.values()):
+            digest.update(split.positions.tobytes() + split.labels.tobytes())
+        return f"{digest.hexdigest()[:16]}.npz"
 
 
-def _start_worker(threads: int) -> None:
-    torch.set_num_threads(threads)
+def run_trials(
+    ground: Ground,
+    load: Callable[[], Ground],
+    recipes: Sequence[Recipe],
+    folder: Path,
+    *,
+    jobs: int = 1,
+    device: Device = "auto",
+) -> list[Outputs]:
+    """Run the recipes whose outputs are not yet in `folder`.
+
+    A table's items cannot be sent between processes, so each gets the same ground from `load`.
+    """
+    folder.mkdir(parents=True, exist_ok=True)
+    files = [folder / ground.file_name(recipe) for recipe in recipes]
+    missing = {
+        file: recipe for file, recipe in zip(files, recipes, strict=True) if not file.exists()
+    }
+    threads = max(1, torch.get_num_threads() // jobs)
+    # CUDA does not survive a fork.
+    pool = ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn"), _start, (load, threads))
+    try:
+        running = {
+            pool.submit(_run, recipe, file, device): recipe for file, recipe in missing.items()
+        }
+        for count, future in enumerate(as_completed(running), 1):
+            future.result()
+            recipe = running[future]
+            console.print(f"Run {count} of {len(running)}: {recipe.loss}, seed {recipe.seed}")
+    finally:
+        pool.shutdown(cancel_futures=True)
+    return [dict(np.load(file)) for file in files]
+
+
+_ground: Ground
+
+
+def _start(load: Callable[[], Ground], threads: int) -> None:
+    global _ground
     console.quiet = True
+    torch.set_num_threads(threads)
+    _ground = load()
+
+
+def _run(given: Recipe, file: Path, device: Device) -> None:
+    dataset = _ground.dataset
+    with join_team(device) as team, tempfile.TemporaryDirectory(dir=file.parent) as scratch:
+        folder, recipe = Path(scratch), complete(given, dataset, team)
+        members = build_members(dataset, recipe, folder)
+        preprocessor = preprocessor_for(members[0].preprocessing, folder)
+        training = Examples(training_split(dataset), preprocessor, folder)
+        tuning = Examples(dataset.tuning, preprocessor, folder)
+        histories = [
+            fit(member.network, training, tuning, recipe.for_member(number), team)
+            for number, member in enumerate(members)
+        ]
+        outputs: dict[str, Any] = {"epochs": [best_epoch(each, recipe) for each in histories]}
+        served = as_served(members, recipe)
+        for name, split in _ground.scored.items():
+            examples = Examples(split, preprocessor, folder)
+            outputs[name] = predict(served, examples, team, recipe.batch_size)
+        np.savez(folder / file.name, **outputs)
+        (folder / file.name).replace(file)
