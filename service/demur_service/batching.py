@@ -13,15 +13,15 @@ from demur_service.recording import Recorder, StaleError, Stored
 from demur_service.records import Location
 from demur_service.submissions import Submission
 
-MAX_BATCH = 64
+MAX_BATCH = 256
 # A slow model gains nothing from a large batch, and its first item would wait for the last.
 _BATCH_SECONDS = 0.05
 # Up to here, holding up the event loop costs less than a hand-over to a thread and back.
-_INLINE_SECONDS = 0.02
-_INLINE_BYTES = 256 * 1024
-# New work is refused while more than this waits, and more than a full batch.
+_INLINE_SECONDS_AN_ITEM = 0.001
+_INLINE_BYTES = 1024 * 1024
+# New work is refused while more than this waits, unless it is only a few items.
 MAX_BACKLOG_SECONDS = 1.0
-MAX_WAITING = 4096
+FEW_WAITING, MAX_WAITING = 64, 8192
 
 
 class _Waiting(NamedTuple):
@@ -47,7 +47,7 @@ class Batcher:
     @property
     def is_overloaded(self) -> bool:
         waiting = len(self._waiting)
-        return waiting > MAX_BATCH and (
+        return waiting > FEW_WAITING and (
             waiting > MAX_WAITING or self.backlog_seconds > MAX_BACKLOG_SECONDS
         )
 
@@ -98,7 +98,7 @@ class Batcher:
     async def _infer(self, batch: list[_Waiting]) -> Inferred:
         items = [each.submission.item for each in batch]
         is_light = (
-            0 < self._seconds_an_item * len(items) < _INLINE_SECONDS
+            0 < self._seconds_an_item < _INLINE_SECONDS_AN_ITEM
             and sum(map(len, items)) < _INLINE_BYTES
         )
         started = time.perf_counter()

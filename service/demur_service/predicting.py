@@ -89,7 +89,9 @@ class Predictor:
     async def keep_up(self) -> dict[str, Deployment]:
         """Load what has changed before a request needs it. Returns what is being served."""
         await self._registry.refresh()
-        self._shortage = await shortage(self._service.database, self._service.settings.state)
+        self._shortage = await shortage(
+            self._service.database, self._service.settings.state, *self._service.files.local_folders
+        )
         served = {}
         for model in [*self._registry.models]:
             with suppress(UnavailableError):

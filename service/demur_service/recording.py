@@ -22,6 +22,8 @@ from demur_service.registry import lost_state
 from demur_service.submissions import Submission
 
 IDEMPOTENCY_SECONDS = 24 * 3600
+# The client makes up a key for every item. Kept for a day, those would fill Redis.
+BRIEF_KEY_PREFIX, BRIEF_KEY_SECONDS = "retry/", 600
 RECHECK_SHARE = 0.1
 
 _RECORD = Script("record", awaits_replica=True)
@@ -116,11 +118,10 @@ class Recorder:
             max_open_bytes=deployment.state.review.max_open_bytes,
             cases=cases,
             idempotency=[
-                {"row": at, "key": self._idempotency_key(each), "digest": each.digest}
+                self._retry_guard(at, each)
                 for at, each in enumerate(submissions)
                 if each.idempotency_key
             ],
-            idempotency_seconds=IDEMPOTENCY_SECONDS,
             counts={
                 "accepted": accepted,
                 "deferred": deferred,
@@ -167,6 +168,15 @@ class Recorder:
         if digest != submission.digest:
             return InvalidRequestError("This Idempotency-Key was used for a different request.")
         return Location(self._model, place)
+
+    def _retry_guard(self, at: int, submission: Submission) -> dict[str, object]:
+        is_brief = (submission.idempotency_key or "").startswith(BRIEF_KEY_PREFIX)
+        return {
+            "row": at,
+            "key": self._idempotency_key(submission),
+            "digest": submission.digest,
+            "seconds": BRIEF_KEY_SECONDS if is_brief else IDEMPOTENCY_SECONDS,
+        }
 
     def _idempotency_key(self, submission: Submission) -> str:
         given = hashlib.sha256(f"{submission.caller} {submission.idempotency_key}".encode())

@@ -41,7 +41,7 @@ end
 if #args.cases > 0 then call('HSET', model_key('totals'), 'open_bytes', open_bytes) end
 
 for _, retry in ipairs(args.idempotency) do
-  call('SET', retry.key, place_of(retry.row) .. ' ' .. retry.digest, 'EX', args.idempotency_seconds)
+  call('SET', retry.key, place_of(retry.row) .. ' ' .. retry.digest, 'EX', retry.seconds)
 end
 
 return {'stored', entry, last_hour(add_to_totals(args.counts))}
