@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import msgspec
-from redis.exceptions import NoScriptError
+from redis.exceptions import NoScriptError, ResponseError
 
 from demur_service.connecting import connect, redis_failures_explained, uses_sentinel
 from demur_service.errors import StartupError, UnavailableError
@@ -86,6 +86,12 @@ class Database:
             isinstance(value, dict) and value.get("state") == "online" for value in info.values()
         )
         return info
+
+    async def flushes_each_write(self) -> bool | None:
+        """None if it does not say: hosted services often forbid the question."""
+        with contextlib.suppress(ResponseError):
+            return bool((await self.redis.config_get("appendfsync")).get("appendfsync") == "always")
+        return None
 
     async def _plain(self, *command: object) -> Any:
         return await self.redis.execute_command(*command)

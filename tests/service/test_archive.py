@@ -1,10 +1,13 @@
+import asyncio
 import contextlib
-import subprocess
-import sys
 
 import pyarrow.parquet as pq
 import pytest
 
+from demur_service.database import connected
+from demur_service.housekeeping import Housekeeper
+from demur_service.service import Service
+from demur_service.settings import Settings
 from tests.support.bundles import picture, publish_colours, publish_echo, sure, unsure
 from tests.support.server import RedisServer, Server, eventually
 
@@ -91,40 +94,49 @@ def test_archived_items_are_erased_on_request_and_after_retention(server, redis,
     eventually(is_gone_from_disk)
     assert [admin.decision(decision)["label"] for decision in made] == ["red", "red"]
 
+    def is_in_the_log():
+        with contextlib.suppress(FileNotFoundError):  # It is being rewritten.
+            return any(SMALL in path.read_bytes() for path in redis.folder.glob("appendonlydir/*"))
+        return True
+
+    assert is_in_the_log()
+    asyncio.run(remove_traces(server))
+    eventually(lambda: not is_in_the_log())
+
+
+async def remove_traces(server):
+    """What the supervisor does every ten minutes."""
+    async with connected(server.settings["redis"]) as database:
+        service = Service(Settings(state=server.settings["state"]), database)
+        await Housekeeper(service).remove_traces()
+
+
+def test_only_old_files_that_redis_does_not_know_are_swept_away(server, redis):
+    (root,) = (server.folder / "state/items").iterdir()
+    (root / "items").mkdir(exist_ok=True)
+    known, orphan, young = (root / "items" / name for name in ("1-a", "1-b", f"{2**32}-c"))
+    for path in (known, orphan, young):
+        path.touch()
+    redis.client.sadd("demur:files", "items/1-a")
+    asyncio.run(remove_traces(server))
+    assert [path.exists() for path in (known, orphan, young)] == [True, False, True]
+    known.unlink()
+    young.unlink()
+
+
+def test_a_damaged_segment_is_never_read_as_if_it_were_whole(server, redis):
+    made = server.admin.predict("echo", sure(0))
+    push_out(server, redis, "echo", sure(1))
+    whole = {path: path.read_bytes() for path in server.folder.glob("state/**/echo/*.parquet")}
+    for path, content in whole.items():
+        column = pq.read_metadata(path).row_group(0).column(11)
+        at = column.dictionary_page_offset + column.total_compressed_size - 1
+        path.write_bytes(content[:at] + bytes([content[at] ^ 1]) + content[at + 1 :])
+    assert server.admin.get(f"/v1/decisions/{made['id']}").status_code == 503
+    for path, content in whole.items():
+        path.write_bytes(content)
+    assert server.admin.decision(made)["confidence"] == made["confidence"]
+
 
 def test_a_replica_that_cannot_see_the_items_does_not_start(server, redis, tmp_path):
-    server.admin.predict("erased", LARGE)
-    replica = Server(tmp_path, redis=redis.url, store=server.store)
-    assert replica.launch().wait() == 1
-    assert "same --items" in replica.log.read_text()
-
-
-def demur(*arguments):
-    command = [sys.executable, "-m", "demur_cli", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
-
-
-def test_a_backup_restores_everything_on_a_bare_machine(tmp_path):
-    publish_colours(tmp_path / "old/store")
-    backup = tmp_path / "backup.tar"
-    with Server(tmp_path / "old", **EAGER) as old:
-        caller = old.user("caller")
-        made = [caller.predict("colours", (SMALL, LARGE)[n % 2]) for n in range(16)]
-        for _ in range(14):
-            old.admin.review("colours", "blue")
-        eventually(lambda: any((old.folder / "state").rglob("*.parquet")))
-        assert demur("backup", backup, "--url", old.url, "--token", old.admin.token).returncode == 0
-        rows = old.admin.export("colours")
-        assert "already holds" in demur("restore", backup, "--state", old.folder / "state").stderr
-
-    places = ["--state", tmp_path / "new/state", "--store", tmp_path / "new/store"]
-    (tmp_path / "cut.tar").write_bytes(backup.read_bytes()[:-3000])
-    assert "not a whole" in demur("restore", tmp_path / "cut.tar", *places).stderr
-    assert demur("restore", backup, *places).returncode == 0
-    with Server(tmp_path / "new") as new:
-        assert new.admin.export("colours") == rows
-        assert new.client(caller.token).decision(made[0])["label"] == "blue"
-        assert new.admin.get(f"/v1/cases/{made[1]['id']}/item").content == LARGE
-        assert new.admin.review("colours", "red")["id"] == made[14]["id"]
-        assert new.admin.call("GET", "/models/colours/stats")["decisions"] == 16
-    assert backup.stat().st_mode & 0o077 == 0
+    assert "same --items" in Server(tmp_path, redis=redis.url, store=server.store).refusal()

@@ -34,6 +34,12 @@ def free_port():
         return taken.getsockname()[1]
 
 
+def run_demur(*arguments):
+    """The command in a process of its own."""
+    command = [sys.executable, "-m", "demur_cli", *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=240)
+
+
 class Api(httpx.Client):
     """One token's view of the service. `identity` is that token's record."""
 
@@ -84,10 +90,11 @@ class Api(httpx.Client):
 class Server:
     """`demur serve` on `folder`/store and `folder`/state. Keywords become DEMUR_* variables."""
 
-    def __init__(self, folder, *flags, python=sys.executable, **settings):
+    def __init__(self, folder, *flags, python=sys.executable, environment=None, **settings):
         self.folder = Path(folder)
         self.log = self.folder / "serve.log"
         self._command = [python, "-m", "demur_cli", "serve", *flags]
+        self._environment = environment or {}
         self.settings = {
             "store": self.folder / "store",
             "state": self.folder / "state",
@@ -112,6 +119,7 @@ class Server:
         variables = {
             f"DEMUR_{k.upper()}": str(v) for k, v in self.settings.items() if v is not None
         }
+        variables |= self._environment
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
                 self._command, env=os.environ | variables, stdout=log, stderr=log, cwd=self.folder
@@ -121,7 +129,9 @@ class Server:
     def start(self):
         """Start, or start again on the same port, and wait until it is ready."""
         self.launch()
+        return self.await_ready()
 
+    def await_ready(self):
         def address():
             assert self.process.poll() is None, self.log.read_text()
             return re.search(r"Ready at (\S+:(\d+))", self.log.read_text())
@@ -129,6 +139,16 @@ class Server:
         self.url, self.settings["port"] = eventually(address, 120).groups()
         self.admin = self.client(ADMIN_TOKEN)
         return self
+
+    def refusal(self):
+        """What it says when it refuses to start."""
+        try:
+            assert self.launch().wait(120) == 1
+        finally:
+            self.process.kill()
+        said = self.log.read_text()
+        assert "Traceback" not in said, said
+        return " ".join(said.split())
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
@@ -151,11 +171,11 @@ class Server:
         return self.admin.call("PATCH", f"/models/{model}/review-settings", review_settings)
 
     def children(self, named=""):
-        """Its processes whose command holds `named`: "redis", "worker" or "model_host"."""
+        """Its processes, or those `named` "redis", "worker" or "model_host"."""
         found = []
         for child in psutil.Process(self.process.pid).children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                if named in " ".join([child.name(), *child.cmdline()[1:]]):
+                if named in child.name() or f"demur_service.processes.{named}" in child.cmdline():
                     found.append(child)
         return found
 
@@ -164,7 +184,8 @@ class RedisServer:
     """A Redis of the test's own, durable unless `options` say otherwise."""
 
     def __init__(self, folder, **options):
-        Path(folder).mkdir(parents=True, exist_ok=True)
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.port = free_port()
         self.url = f"redis://127.0.0.1:{self.port}"
         self._options = {"bind": "127.0.0.1", "port": self.port, "dir": folder, "save": ""}

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import logging
 import os
 import resource
 import secrets
@@ -28,6 +29,8 @@ from demur_service.processes.state_folder import StateFolder
 from demur_service.registry import ModelState
 from demur_service.service import Service
 from demur_service.settings import Settings, usable_cores
+
+log = logging.getLogger(__name__)
 
 # Counters are files mapped into memory, and on a full disk a write to one kills the process.
 _IN_MEMORY = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None
@@ -86,6 +89,8 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
         )
         settings = settings.model_copy(update={"redis": url})
         service = Service(settings, await stack.enter_async_context(connected(url)))
+        if await service.database.flushes_each_write() is False:
+            log.warning("A power cut may lose answered decisions: set Redis's `appendfsync always`")
         await _check_items_shared(service)
         housekeeper = Housekeeper(service)
         await housekeeper.find_bundles()
@@ -96,6 +101,7 @@ async def running(settings: Settings) -> AsyncIterator[Started]:
         ready = await stack.enter_async_context(_workers(settings, state, sockets, cards, counters))
         if not ready.devices:
             raise StartupError("No model could be loaded. The log above says why.")
+        await service.registry.refresh()  # Another replica may have registered the models.
         stack.callback(asyncio.create_task(housekeeper.run()).cancel)
         yield Started(
             url=_url(settings.host, sockets[0].getsockname()[1]),

@@ -1,0 +1,110 @@
+"""Too much, too large and too slow: each is refused, and the rest is served."""
+
+import base64
+import contextlib
+import json
+import socket
+from http.client import HTTPConnection, HTTPResponse
+
+import pytest
+
+from tests.support.bundles import picture, publish_colours, publish_echo, sure
+from tests.support.server import ADMIN_TOKEN, Server, eventually
+
+MEGABYTE = bytes(10**6)
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("limits")
+    publish_colours(folder / "store")
+    publish_echo(folder / "store")
+    with Server(folder, slow_client_seconds=1) as server:
+        yield server
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", int(server.settings["port"])), timeout=60)
+
+
+def head(path, header):
+    lines = [f"POST {path} HTTP/1.1", "host: demur", f"authorization: Bearer {ADMIN_TOKEN}", header]
+    return "\r\n".join([*lines, "", ""]).encode()
+
+
+def status_from(connection):
+    with HTTPResponse(connection) as response:
+        response.begin()
+        return response.status
+
+
+@pytest.mark.parametrize("path", ["/v1/models/colours/predict", "/v1/tokens"])
+def test_a_declared_200_mb_is_refused_before_any_of_it_is_sent(server, path):
+    with connect(server) as connection:
+        connection.sendall(head(path, "content-length: 200000000"))
+        assert status_from(connection) == 413
+
+
+def test_200_mb_in_chunks_is_refused_and_no_more_than_the_limit_is_held(server):
+    (worker,) = server.children("worker")
+    before = peak = worker.memory_info().rss
+
+    def chunks():
+        nonlocal peak
+        for _ in range(200):
+            yield MEGABYTE
+            peak = max(peak, worker.memory_info().rss)
+
+    for _ in range(3):
+        assert server.admin.post("/v1/models/colours/predict", content=chunks()).status_code == 413
+    assert peak - before < 90 * 10**6
+
+
+def test_huge_headers_are_refused(server):
+    with connect(server) as connection:
+        connection.sendall(b"GET /ping HTTP/1.1\r\nx: " + b"x" * 70_000)
+        assert status_from(connection) == 400
+
+
+def test_deeply_nested_json_is_refused(server):
+    nested = '{"values": [0, 0, 0], "metadata": {"a": ' + "[" * 10**5 + "]" * 10**5 + "}}"
+    assert server.admin.post("/v1/models/echo/predict", content=nested).status_code == 422
+    assert server.admin.post("/v1/tokens", content=nested).status_code in (400, 422)
+
+
+def test_slow_clients_are_dropped_and_hold_up_nobody(server):
+    unfinished = [
+        b"",
+        b"POST /v1/mod",
+        head("/v1/models/echo/predict", "content-length: 99") + b"{",
+    ]
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(connect(server)) for _ in range(30)]
+        for connection, start in zip(connections, unfinished * 10, strict=True):
+            connection.sendall(start)
+        assert server.admin.predict("echo", sure(0))["label"] == "cat"
+        assert {connection.recv(100) for connection in connections} == {b""}
+
+
+def test_overload_refuses_callers_serves_reviewers_and_ends_when_the_callers_leave(server):
+    admin, red = server.admin, picture((250, 0, 0))
+    made = admin.predict("colours", picture((90, 90, 90)))
+    slow_to_decode = base64.b64encode(picture((250, 0, 0), size=2000)).decode()
+    body = json.dumps({"items": [{"image": slow_to_decode}] * 1000})
+
+    def predict():
+        return admin.post("/v1/models/colours/predict", content=red)
+
+    def decisions():
+        return admin.call("GET", "/models/colours/stats")["decisions"]
+
+    with contextlib.closing(HTTPConnection("127.0.0.1", int(server.settings["port"]))) as flood:
+        flood.request("POST", "/v1/models/colours/batch", body, admin.headers)
+        eventually(lambda: decisions() > 5)
+        refused = predict()
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert admin.get("/ping").status_code == 200
+        assert admin.review("colours", "blue")["id"] == made["id"]
+        assert admin.predict("echo", sure(0))["label"] == "cat"
+    eventually(lambda: predict().is_success)
+    assert decisions() < 900
