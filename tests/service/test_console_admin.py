@@ -24,16 +24,16 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
+def profile(server):
+    with chromium() as browser, Console(browser, server) as console:
+        yield console
 
 
 @pytest.fixture
-def console(browser, server):
-    with Console(browser, server) as console:
-        console.sign_in(server.admin)
-        yield console
+def console(profile, server):
+    profile.sign_in(server.admin)
+    yield profile
+    profile.reset()
 
 
 def set_goal(server, **goal):

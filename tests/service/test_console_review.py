@@ -39,10 +39,16 @@ def browser():
         yield browser
 
 
-@pytest.fixture
-def console(browser, server):
+@pytest.fixture(scope="module")
+def profile(browser, server):
     with Console(browser, server) as console:
         yield console
+
+
+@pytest.fixture
+def console(profile):
+    yield profile
+    profile.reset()
 
 
 @pytest.fixture
@@ -121,6 +127,8 @@ def test_cannot_tell_carries_a_note_and_skip_leaves_the_case_to_others(server, c
     console.pass_time(UNDO_SECONDS)
     answer = resolved(server, first)
     assert (answer["cannot_tell"], answer["note"]) == (True, "2 pets, so unsure")
+    expect(console.page.locator(".fate")).to_have_text("(saved)")
+    console.pass_time(2)
     expect(console.page.get_by_text("You skipped this before")).to_be_visible()
     assert server.admin.decision(second)["status"] == "deferred"
 
@@ -132,6 +140,7 @@ def test_a_held_key_answers_one_case_only(server, console, start, key):
     for _ in range(3):
         console.page.keyboard.down(key)
         console.look_at(second)
+    console.page.keyboard.up(key)
     console.visit("review")
     await_states(server, "waiting", "waiting")
 
@@ -141,6 +150,7 @@ def test_a_double_click_answers_one_case_only(server, console, start):
     await_states(server, "claimed", "claimed", "waiting")
     console.context.clock.pause_at(console.page.evaluate("Date.now() / 1000 + 1"))
     console.button("dog").dblclick(delay=50)
+    console.context.clock.resume()
     console.look_at(second)
     expect(console.page.locator(".reviewed")).to_have_text("1 reviewed")
 
@@ -171,7 +181,8 @@ def test_closing_the_tab_sends_the_verdict_and_releases_the_rest(server, console
     console.press("2")
     await_states(server, "claimed", "claimed", "claimed")
     expect(console.page.locator(".waiting")).to_have_text("1 waiting")
-    console.page.close(run_before_unload=True)
+    with console.page.expect_event("close"):
+        console.page.close(run_before_unload=True)
     assert resolved(server, first)["label"] == "dog"
     await_states(server, "waiting", "waiting")
 
@@ -195,7 +206,7 @@ def test_a_verdict_outlasts_an_outage(server, redis, console, start):
     finally:
         with ThreadPoolExecutor() as elsewhere:  # This thread's event loop is Playwright's.
             elsewhere.submit(redis.start).result()
-    expect(console.page.locator(".fate")).to_have_text("saved")
+    expect(console.page.locator(".fate")).to_have_text("(saved)")
     assert resolved(server, decision)["label"] == "fox"
 
 
@@ -286,3 +297,17 @@ def test_a_tablet_pinches_and_taps(server, browser, start):
         expect(tablet.button("Undo")).to_be_enabled()
         tablet.pass_time(UNDO_SECONDS)
         assert resolved(server, decision)["label"] == "blue"
+
+
+def test_an_uploaded_file_is_never_served_as_a_page(server, console, start):
+    also_a_page = picture((128, 128, 128)) + b"<html><script>document.title = 'ran'</script>"
+    (decision,) = start(1, "colours", also_a_page)
+    case = f"{server.url}/v1/cases/{decision['id']}"
+    with console.context.new_page() as tab:
+        assert tab.goto(f"{case}/item").status == 401
+        # As behind a proxy that adds the token.
+        tab.set_extra_http_headers({"authorization": f"Bearer {server.admin.token}"})
+        for route in ("item", "picture"):
+            with tab.expect_download():
+                tab.evaluate("(url) => { location = url }", f"{case}/{route}")
+            assert tab.title() != "ran"

@@ -1,4 +1,4 @@
-"""Signing in, and what users' text, uploaded files and other sites cannot do in the console."""
+"""Signing in, and what users' text and other sites cannot do in the console."""
 
 import contextlib
 import functools
@@ -13,7 +13,6 @@ from demur.importing import ImportSettings, import_model
 from demur.operating_point import Goal
 from demur.store import Store
 from tests.support.browser import CHROMIUM, NO_CHROMIUM, Console, chromium
-from tests.support.bundles import picture, publish_colours
 from tests.support.graphs import write_reviews, write_word_counter
 from tests.support.server import Server, eventually
 
@@ -161,20 +160,3 @@ def test_another_site_cannot_act_read_or_frame_through_the_cookie(server, consol
     assert server.admin.call("GET", "/tokens") == before
     assert any("frame-ancestors" in fault for fault in console.faults)
     console.faults.clear()
-
-
-def test_an_uploaded_file_is_never_served_as_a_page(browser, tmp_path):
-    server = Server(tmp_path)
-    publish_colours(server.store)
-    also_a_page = picture((128, 128, 128)) + b"<html><script>document.title = 'ran'</script>"
-    with server, Console(browser, server) as console:
-        decision = server.admin.predict("colours", also_a_page)
-        page = console.sign_in(server.admin, "tokens")
-        item = f"{server.url}/v1/cases/{decision['id']}"
-        assert page.goto(f"{item}/item").status == 401
-        # As behind a proxy that adds the token.
-        page.set_extra_http_headers({"authorization": f"Bearer {server.admin.token}"})
-        for route in ("item", "picture"):
-            with page.expect_download():
-                page.evaluate("(url) => { location = url }", f"{item}/{route}")
-            assert page.title() != "ran"

@@ -41,6 +41,16 @@ class Console:
         self.context.close()
         assert not self.faults
 
+    def reset(self):
+        """Forget the last test. A new profile would cost more than most tests do."""
+        if self.page.is_closed():
+            self.page = self.context.new_page()
+        self.page.goto(f"{self.url}main.js")
+        self.page.evaluate("localStorage.clear()")
+        self.context.clear_cookies()
+        faults, self.faults = self.faults, []
+        assert not faults
+
     def sign_in(self, user, address=""):
         self.page.goto(f"{self.url}#token={user.token}")
         expect(self.button("Sign out")).to_be_visible()

@@ -8,7 +8,11 @@ const SECTIONS = { review: "Review", models: "Models", tokens: "Tokens", webhook
 export function drawBar(user, current, signOut) {
   const offered = { admin: Object.keys(SECTIONS), reviewer: ["review"] }[user?.role] ?? [];
   const link = (section) =>
-    h("a", { href: `#/${section}`, "aria-current": section === current && "page" }, SECTIONS[section]);
+    h(
+      "a",
+      { href: `#/${section}`, "aria-current": section === current && "page" },
+      SECTIONS[section],
+    );
   fill(
     document.getElementById("bar"),
     h("span.brand", h("img", { src: "icon.svg", alt: "" }), h("span", "Demur")),

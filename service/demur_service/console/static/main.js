@@ -78,7 +78,9 @@ async function signOut() {
 }
 
 function unsentVerdicts() {
-  return outbox?.unrecorded ? "Some verdicts are not recorded yet. Sign in again to send them." : "";
+  return outbox?.unrecorded
+    ? "Some verdicts are not recorded yet. Sign in again to send them."
+    : "";
 }
 
 async function route() {

@@ -15,10 +15,15 @@ const LISTINGS = {
   overdue: ["Overdue", "No case is past its deadline."],
   open: ["All open", "No case is open."],
 };
-const RAISED_FOR = { skipped: "Often skipped", expired: "Often abandoned", disagreement: "Reviewers disagree" };
+const RAISED_FOR = {
+  skipped: "Often skipped",
+  expired: "Often abandoned",
+  disagreement: "Reviewers disagree",
+};
 
 export function casesTab({ base, parts: [only = "raised"] }) {
-  const link = ([key, [name]]) => h("a", { href: `#${base}/cases/${key}`, "aria-current": key === only && "page" }, name);
+  const link = ([key, [name]]) =>
+    h("a", { href: `#${base}/cases/${key}`, "aria-current": key === only && "page" }, name);
   return redrawable(async (redraw) => {
     const cases = await api("GET", base + path`/cases?only=${only}&limit=${MOST_LISTED}`);
     const columns = {
@@ -39,14 +44,20 @@ export function casesTab({ base, parts: [only = "raised"] }) {
 }
 
 function stateBadges({ state, raised_for: reason, overdue }) {
-  return [state === "raised" ? badge(RAISED_FOR[reason], "warn") : badge(state), overdue && badge("overdue", "bad")];
+  return [
+    state === "raised" ? badge(RAISED_FOR[reason], "warn") : badge(state),
+    overdue && badge("overdue", "bad"),
+  ];
 }
 
 async function viewCase(shown, redraw) {
   let view = null;
-  const frame = h("div.frame");
+  const stage = h("div.stage");
   // Each option's value is its label as JSON, which keeps "cannot tell" apart from every class.
-  const choices = [...shown.classes, null].map((name) => [JSON.stringify(name), name ?? "Cannot tell"]);
+  const choices = [...shown.classes, null].map((name) => [
+    JSON.stringify(name),
+    name ?? "Cannot tell",
+  ]);
   const label = select([["", "Choose…"], ...choices], { required: true, autofocus: true });
   const note = h("textarea", { rows: 2, maxlength: 2000 });
 
@@ -57,21 +68,36 @@ async function viewCase(shown, redraw) {
     await redraw();
   }
 
-  const resolve = () => settle("resolve", { label: JSON.parse(label.value), note: note.value || null }, "The case is closed.");
+  const resolve = () =>
+    settle(
+      "resolve",
+      { label: JSON.parse(label.value), note: note.value || null },
+      "The case is closed.",
+    );
   const requeue = () => settle("requeue", undefined, "The case is back in the queue.");
   const dialog = openDialog(
     `Case ${shown.id}`,
     h(
       "div.case",
-      h("div.stage", frame, itemTools(() => view)),
+      h(
+        "div.viewer",
+        stage,
+        itemTools(() => view),
+      ),
       h(
         "form.stack",
         { onsubmit: guarded(resolve) },
         h("div.buttons", badge(shown.kind), stateBadges(shown)),
-        shown.verdicts.length ? h("ul.lines", shown.verdicts.map(verdictLine)) : h("p.muted", "No verdicts yet."),
+        shown.verdicts.length
+          ? h("ul.lines", shown.verdicts.map(verdictLine))
+          : h("p.muted", "No verdicts yet."),
         field("Your ruling", label),
         field("Note for the caller", note),
-        h("div.buttons", h("button.primary", "Resolve"), shown.state === "raised" && action("Requeue", requeue)),
+        h(
+          "div.buttons",
+          h("button.primary", "Resolve"),
+          shown.state === "raised" && action("Requeue", requeue),
+        ),
       ),
     ),
     closers(h("button", "Close")),
@@ -79,12 +105,16 @@ async function viewCase(shown, redraw) {
   dialog.addEventListener("close", () => view?.dispose?.());
   try {
     view = await loadItem(shown);
-    fill(frame, view.element);
+    fill(stage, view.element);
   } catch (error) {
-    fill(frame, h("div.message", h("p", error.message)));
+    fill(stage, h("div.message", h("p", error.message)));
   }
 }
 
 function verdictLine({ reviewer, label, note }) {
-  return h("li", h("div", h("bdi", reviewer), h("p.muted.small", note)), h("strong", h("bdi", label ?? "Cannot tell")));
+  return h(
+    "li",
+    h("div", h("bdi", reviewer), h("p.muted.small", note)),
+    h("strong", h("bdi", label ?? "Cannot tell")),
+  );
 }

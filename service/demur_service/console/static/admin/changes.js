@@ -9,5 +9,8 @@ export async function changesTab({ base }) {
     Who: (change) => (change.author ? h("bdi", change.author) : h("span.muted", "the service")),
     What: (change) => h("p", change.what),
   };
-  return card("Newest first", table(columns, await api("GET", `${base}/changes`), "Nothing has changed."));
+  return card(
+    "Newest first",
+    table(columns, await api("GET", `${base}/changes`), "Nothing has changed."),
+  );
 }

@@ -16,12 +16,15 @@ const LEGEND = {
 
 export function cocChart() {
   const plot = h("div.plot");
-  const legend = Object.entries(LEGEND).map(([kind, name]) => h("li", h(`span.swatch.${kind}`), name));
+  const legend = Object.entries(LEGEND).map(([kind, name]) =>
+    h("li", h(`span.swatch.${kind}`), name),
+  );
   let curves = null;
   let preview = null;
 
   function draw() {
-    if (curves && plot.clientWidth) fill(plot, picture(curves, preview, plot.clientWidth, plot.clientHeight));
+    if (curves && plot.clientWidth)
+      fill(plot, picture(curves, preview, plot.clientWidth, plot.clientHeight));
   }
 
   new ResizeObserver(draw).observe(plot);
@@ -38,8 +41,15 @@ export function cocChart() {
   };
 }
 
-function picture({ bundle, live, planned, current, target_accuracy: target }, preview, width, height) {
-  const measured = [...live, current].filter(Boolean).map((point) => point.accepted_accuracy.estimate);
+function picture(
+  { bundle, live, planned, current, target_accuracy: target },
+  preview,
+  width,
+  height,
+) {
+  const measured = [...live, current]
+    .filter(Boolean)
+    .map((point) => point.accepted_accuracy.estimate);
   const certified = [...bundle, planned].filter(Boolean).map((point) => point.accepted_accuracy);
   const ticks = accuracyTicks(Math.min(0.99, target ?? 1, ...measured, ...certified));
   const [left, right] = [PADDING.left, width - PADDING.right];
@@ -50,7 +60,8 @@ function picture({ bundle, live, planned, current, target_accuracy: target }, pr
 
   const trace = (points, end) =>
     points.map((point) => `${x(point.delegation_rate)},${y(accuracyOf(point, end))}`).join(" ");
-  const level = (kind, accuracy) => svg(`line.${kind}`, { x1: left, x2: right, y1: y(accuracy), y2: y(accuracy) });
+  const level = (kind, accuracy) =>
+    svg(`line.${kind}`, { x1: left, x2: right, y1: y(accuracy), y2: y(accuracy) });
   const label = (text, x, y, anchor) => svg("text", { x, y, "text-anchor": anchor }, text);
   const dot = (kind, point, r) =>
     svg(
@@ -64,13 +75,25 @@ function picture({ bundle, live, planned, current, target_accuracy: target }, pr
   const summary = current ? `Now ${describe(current)}.` : "No audit has a label yet.";
   return svg(
     "svg",
-    { width, height, role: "img", "aria-label": `Accepted accuracy against delegation rate. ${summary}` },
+    {
+      width,
+      height,
+      role: "img",
+      "aria-label": `Accepted accuracy against delegation rate. ${summary}`,
+    },
     ticks.map((tick) => [level("grid", tick), label(short(tick), left - 8, y(tick) + 4, "end")]),
     [0, 0.2, 0.4, 0.6, 0.8, 1].map((rate) => label(short(rate), x(rate), bottom + 19, "middle")),
     label("Delegation rate", (left + right) / 2, height - 5, "middle"),
-    svg("g", { transform: "rotate(-90)" }, label("Accepted accuracy", -(top + bottom) / 2, 12, "middle")),
+    svg(
+      "g",
+      { transform: "rotate(-90)" },
+      label("Accepted accuracy", -(top + bottom) / 2, 12, "middle"),
+    ),
     svg("polygon.band", { points: `${trace(live, "high")} ${trace(live.toReversed(), "low")}` }),
-    target && [level("target", target), label(`Target ${percent(target)}`, left + 8, y(target) - 7, "start")],
+    target && [
+      level("target", target),
+      label(`Target ${percent(target)}`, left + 8, y(target) - 7, "start"),
+    ],
     svg("polyline.bundle", { points: trace(bundle) }),
     svg("polyline.live", { points: trace(live) }),
     current && whisker(current),

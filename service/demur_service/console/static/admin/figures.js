@@ -31,15 +31,24 @@ export function tiles({ current, queue, target_accuracy: target }, { planned }, 
   return [
     tile(
       "Accepted accuracy",
-      [accuracy ? percent(accuracy.estimate) : "Unknown", target && h("small", `target ${percent(target)}`)],
+      [
+        accuracy ? percent(accuracy.estimate) : "Unknown",
+        target && h("small", `target ${percent(target)}`),
+      ],
       accuracy ? `95% interval ${range(accuracy)}` : "No audit has a label yet",
-      [accuracy && plural(accuracy.audits, "audit"), unlabelled && `${count(unlabelled)} without a label`]
+      [
+        accuracy && plural(accuracy.audits, "audit"),
+        unlabelled && `${count(unlabelled)} without a label`,
+      ]
         .filter(Boolean)
         .join(", and "),
     ),
     tile(
       "Delegation rate",
-      [percent(current.delegation_rate), planned && h("small", `planned ${percent(planned.delegation_rate)}`)],
+      [
+        percent(current.delegation_rate),
+        planned && h("small", `planned ${percent(planned.delegation_rate)}`),
+      ],
       `${count(current.deferred)} of ${plural(current.decisions, "item")} deferred`,
       "At this operating point",
     ),
@@ -52,18 +61,28 @@ export function tiles({ current, queue, target_accuracy: target }, { planned }, 
     tile(
       "Queue",
       [count(queue.waiting), h("small", "waiting")],
-      [`${count(queue.claimed)} claimed`, open(queue.raised, "raised"), open(queue.overdue, "overdue")],
+      [
+        `${count(queue.claimed)} claimed`,
+        open(queue.raised, "raised"),
+        open(queue.overdue, "overdue"),
+      ],
       queue.oldest_seconds > 0 && `Oldest ${duration(queue.oldest_seconds)}`,
     ),
   ];
 }
 
 function tile(name, figure, ...lines) {
-  return h("section.card.tile", h("h2", name), h("p.figure", figure), lines.map((line) => h("p.muted.small", line || null)));
+  return h(
+    "section.card.tile",
+    h("h2", name),
+    h("p.figure", figure),
+    lines.map((line) => h("p.muted.small", line || null)),
+  );
 }
 
 export function firingAlarms({ alarms }) {
-  const callout = ({ name, message }) => h("p.callout.bad", h("strong", `${ALARMS[name] ?? name}. `), message);
+  const callout = ({ name, message }) =>
+    h("p.callout.bad", h("strong", `${ALARMS[name] ?? name}. `), message);
   return alarms.filter((alarm) => alarm.firing).map(callout);
 }
 
@@ -91,10 +110,14 @@ export function details({ current: { audits, rechecks, value, predicted_accuracy
       line("Audits ending in “cannot tell”", "They lower it too.", count(audits.cannot_tell)),
       line(
         "Agreements overturned",
-        `Audits read again after a reviewer agreed with the model. ${count(rechecks.undecided)} undecided.`,
+        `Audits that confirmed the model, read again. ${count(rechecks.undecided)} undecided.`,
         `${count(rechecks.overturned)} of ${count(rechecked)}`,
       ),
-      line("Predicted accuracy", "A prediction from the model's confidence. No label backs it.", percent(predicted)),
+      line(
+        "Predicted accuracy",
+        "A prediction from the model's confidence. No label backs it.",
+        percent(predicted),
+      ),
       line(
         "Value of an item",
         `+1 if accepted and right, −1 if deferred${value ? `, −${value.error_cost} if wrong` : ""}.`,
@@ -112,5 +135,8 @@ export function history({ windows, lifetime, operating_points: points }) {
       .reverse()
       .map(([id, figures]) => [`Operating point ${id}, version ${figures.version}`, figures]),
   ];
-  return card("Over time", table({ Period: ([name]) => name, ...figureColumns(([, figures]) => figures) }, rows));
+  return card(
+    "Over time",
+    table({ Period: ([name]) => name, ...figureColumns(([, figures]) => figures) }, rows),
+  );
 }

@@ -2,10 +2,19 @@
 
 import { api } from "../common/api.js";
 import { ask } from "../common/dialogs.js";
-import { fill, h } from "../common/dom.js";
+import { fill, h, refill } from "../common/dom.js";
 import { count, moment, percent, UNKNOWN } from "../common/format.js";
 import { confirmDone } from "../common/notices.js";
-import { aimOf, AIMS, certificate, classRules, describeAim, outcomeOf, tidy, withAim } from "./goals.js";
+import {
+  aimOf,
+  AIMS,
+  certificate,
+  classRules,
+  describeAim,
+  outcomeOf,
+  tidy,
+  withAim,
+} from "./goals.js";
 import { action, select, table } from "./parts.js";
 import { workload } from "./workload.js";
 
@@ -18,26 +27,43 @@ export function goalEditor(base, { onPreview, refresh }) {
 
   const aim = select(
     Object.entries(AIMS).map(([key, { name }]) => [key, name]),
-    { "aria-label": "Aim", onchange: () => choose(aim.value, inForce.goal[aim.value] ?? AIMS[aim.value].usual) },
+    {
+      "aria-label": "Aim",
+      onchange: () => choose(aim.value, inForce.goal[aim.value] ?? AIMS[aim.value].usual),
+    },
   );
   const follow = (from, to) => {
     to.value = from.value;
     fetchPreview();
   };
-  const slider = h("input", { type: "range", "aria-label": "Goal", oninput: () => follow(slider, box) });
-  const box = h("input", { type: "number", step: "any", "aria-label": "Exact goal", oninput: () => follow(box, slider) });
+  const slider = h("input", {
+    type: "range",
+    "aria-label": "Goal",
+    oninput: () => follow(slider, box),
+  });
+  const box = h("input", {
+    type: "number",
+    step: "any",
+    "aria-label": "Exact goal",
+    oninput: () => follow(box, slider),
+  });
   const [unit, standing, comparison] = [h("span.muted"), h("div.standing"), h("div")];
   const verdict = h("div.small", { role: "status" });
   const hours = workload(drawPreview);
   const applyButton = action("Apply", apply, { class: "primary" });
   const rollBackButton = action("Roll back", rollBack);
 
-  const chosenGoal = () => withAim(inForce.goal, aim.value, tidy(box.valueAsNumber / AIMS[aim.value].scale));
+  const chosenGoal = () =>
+    withAim(inForce.goal, aim.value, tidy(box.valueAsNumber / AIMS[aim.value].scale));
 
   function choose(key, value) {
     const { min, max, step, scale } = AIMS[key];
     const shown = tidy(value * scale);
-    Object.assign(slider, { min: Math.min(min, Math.floor(shown)), max: Math.max(max, shown), step });
+    Object.assign(slider, {
+      min: Math.min(min, Math.floor(shown)),
+      max: Math.max(max, shown),
+      step,
+    });
     aim.value = key;
     slider.value = box.value = shown;
     unit.textContent = AIMS[key].unit;
@@ -50,7 +76,7 @@ export function goalEditor(base, { onPreview, refresh }) {
     previewing = true;
     applyButton.disabled = true;
     const wanted = () => inForce.id + JSON.stringify(chosenGoal());
-    for (let asked = null; asked !== wanted(); ) {
+    for (let asked = null; asked !== wanted();) {
       asked = wanted();
       preview = await previewOf(chosenGoal());
       drawPreview();
@@ -81,7 +107,7 @@ export function goalEditor(base, { onPreview, refresh }) {
       "#In force": ([, write]) => write(now),
       "#Preview": ([, write]) => (next ? h("strong", write(next)) : UNKNOWN),
     };
-    fill(comparison, table(columns, rows));
+    refill(comparison, table(columns, rows));
     onPreview(next && !next.defersAll ? next : null);
   }
 
@@ -90,7 +116,9 @@ export function goalEditor(base, { onPreview, refresh }) {
     if (preview.problem) return fill(verdict, h("p.problem", preview.problem));
     const { goal, certified } = preview.point;
     const { defersAll, advice } = outcomeOf(preview.point);
-    const promise = certified ? `It holds at ${tidy(goal.confidence * 100)}% confidence.` : "This aim promises nothing.";
+    const promise = certified
+      ? `It holds at ${tidy(goal.confidence * 100)}% confidence.`
+      : "This aim promises nothing.";
     return fill(verdict, h("p", certificate(preview.point), " ", defersAll ? advice : promise));
   }
 
@@ -98,14 +126,18 @@ export function goalEditor(base, { onPreview, refresh }) {
     const { point } = preview;
     const { defersAll, advice } = outcomeOf(point);
     const seen = inForce.id;
-    if (defersAll && !(await ask("Send every item to a reviewer?", advice, "Defer everything", { danger: true }))) return;
+    if (
+      defersAll &&
+      !(await ask("Send every item to a reviewer?", advice, "Defer everything", { danger: true }))
+    )
+      return;
     await assertStillInForce(seen);
     await announce("Applied", await api("PUT", route, point.goal));
   }
 
   async function rollBack() {
     const seen = inForce.id;
-    const what = "The operating point that this version had before goes back in force, with its own class rules.";
+    const what = "This version's previous operating point returns, with its own class rules.";
     if (!(await ask("Roll back the operating point?", what, "Roll back"))) return;
     await assertStillInForce(seen);
     await announce("Rolled back", await api("POST", `${route}/rollback`));
@@ -114,11 +146,14 @@ export function goalEditor(base, { onPreview, refresh }) {
   // Otherwise a class rule that a colleague has just added would be overwritten unseen.
   async function assertStillInForce(id) {
     await refresh();
-    if (inForce.id !== id) throw new Error("Somebody changed the operating point just now. Look, and try again.");
+    if (inForce.id !== id)
+      throw new Error("Somebody changed the operating point just now. Look, and try again.");
   }
 
   async function announce(what, point) {
-    confirmDone(`${what}. ${describeAim(point.goal)}: ${certificate(point).textContent.toLowerCase()}.`);
+    confirmDone(
+      `${what}. ${describeAim(point.goal)}: ${certificate(point).textContent.toLowerCase()}.`,
+    );
     await refresh();
   }
 
@@ -127,7 +162,9 @@ export function goalEditor(base, { onPreview, refresh }) {
     if (point.id === inForce?.id) return drawPreview();
     inForce = point;
     rollBackButton.disabled = !point.author;
-    const origin = point.author ? `Set by ${point.author}, ${moment(point.created_at)}` : "It came with the bundle";
+    const origin = point.author
+      ? `Set by ${point.author}, ${moment(point.created_at)}`
+      : "It came with the bundle";
     fill(
       standing,
       h("div.title", h("h2", `Operating point ${point.id}`), certificate(point)),

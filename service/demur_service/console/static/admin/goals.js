@@ -4,10 +4,42 @@ import { badge } from "./parts.js";
 
 /** The four aims. A goal's value times `scale` is what the slider and the box show. */
 export const AIMS = {
-  target_accuracy: { name: "Accepted accuracy at least", unit: "%", scale: 100, min: 80, max: 99.9, step: 0.1, usual: 0.95 },
-  max_delegation: { name: "Delegation rate at most", unit: "%", scale: 100, min: 1, max: 99, step: 1, usual: 0.2 },
-  error_cost: { name: "Best value at an error cost of", unit: "", scale: 1, min: 0, max: 100, step: 1, usual: 10 },
-  threshold: { name: "Confidence at least", unit: "%", scale: 100, min: 0, max: 100, step: 0.5, usual: 0.9 },
+  target_accuracy: {
+    name: "Accepted accuracy at least",
+    unit: "%",
+    scale: 100,
+    min: 80,
+    max: 99.9,
+    step: 0.1,
+    usual: 0.95,
+  },
+  max_delegation: {
+    name: "Delegation rate at most",
+    unit: "%",
+    scale: 100,
+    min: 1,
+    max: 99,
+    step: 1,
+    usual: 0.2,
+  },
+  error_cost: {
+    name: "Best value at an error cost of",
+    unit: "",
+    scale: 1,
+    min: 0,
+    max: 100,
+    step: 1,
+    usual: 10,
+  },
+  threshold: {
+    name: "Confidence at least",
+    unit: "%",
+    scale: 100,
+    min: 0,
+    max: 100,
+    step: 0.5,
+    usual: 0.9,
+  },
 };
 
 /** Drops the binary noise that scaling leaves, as in 0.951 × 100. */
@@ -41,7 +73,9 @@ export function classRules(goal) {
 /** What a point did on the certifying items, in the variant that accepts the fewest. */
 export function outcomeOf(point) {
   const thresholds = Object.values(point.thresholds);
-  const { evidence, shortfall } = thresholds.toSorted((a, b) => a.evidence.accepted - b.evidence.accepted)[0];
+  const { evidence, shortfall } = thresholds.toSorted(
+    (a, b) => a.evidence.accepted - b.evidence.accepted,
+  )[0];
   return {
     items: evidence.items,
     delegation_rate: evidence.accepted ? 1 - evidence.accepted / evidence.items : 1,

@@ -10,7 +10,7 @@ import { reviewersTab } from "./reviewers.js";
 import { settingsTab } from "./settings.js";
 import { versionsTab } from "./versions.js";
 
-// A tab takes { model, base, parts, signal }. `base` is the model's address in API and console alike.
+// A tab takes { model, base, parts, signal }. `base` is the model's path in API and console.
 const TABS = new Map([
   ["", ["Operating point", operatorTab]],
   ["cases", ["Cases", casesTab]],
@@ -23,14 +23,19 @@ const TABS = new Map([
 export async function modelPage({ parts: [name, tab = "", ...parts], signal }) {
   const models = await api("GET", "/models");
   const model = name ? models.find((each) => each.name === name) : models[0];
-  if (!model) throw new Error(name ? `There is no model named ${name}.` : "No model is served yet.");
+  if (!model)
+    throw new Error(name ? `There is no model named ${name}.` : "No model is served yet.");
   if (!TABS.has(tab)) throw new Error("There is no page at this address.");
   const base = path`/models/${model.name}`;
   const [title, draw] = TABS.get(tab);
-  const link = ([key, [text]]) => h("a", { href: `#${base}/${key}`, "aria-current": key === tab && "page" }, text);
+  const link = ([key, [text]]) =>
+    h("a", { href: `#${base}/${key}`, "aria-current": key === tab && "page" }, text);
   const chooser = select(
     models.map((each) => [each.name, each.name]),
-    { "aria-label": "Model", onchange: () => (location.hash = path`/models/${chooser.value}/${tab}`) },
+    {
+      "aria-label": "Model",
+      onchange: () => (location.hash = path`/models/${chooser.value}/${tab}`),
+    },
     model.name,
   );
   document.title = `${title} · ${model.name} · Demur`;

@@ -1,7 +1,7 @@
 // The operator's page: how the model is doing now, and the goal that it works to.
 
 import { api } from "../common/api.js";
-import { fill, h, setText } from "../common/dom.js";
+import { h, refill, setText } from "../common/dom.js";
 import { every } from "../common/timing.js";
 import { cocChart } from "./chart.js";
 import { alarmList, details, firingAlarms, history, tiles } from "./figures.js";
@@ -16,7 +16,6 @@ export async function operatorTab({ base, signal }) {
   const stale = h("p.callout.bad", { role: "status" });
   const firing = h("div.stack", { role: "status" });
   const [summary, below] = [h("div.tiles"), h("div.stack")];
-  let drawn = "";
 
   async function refresh() {
     const routes = ["stats", "curve", "operating-point", "review-settings"];
@@ -25,19 +24,17 @@ export async function operatorTab({ base, signal }) {
     setText(stale, "");
     editor.update({ stats, point, settings });
     chart.show(curves);
-    const alarms = h("div", firingAlarms(stats));
-    if (alarms.textContent !== firing.textContent) fill(firing, [...alarms.children]);
-    fill(summary, tiles(stats, curves, base));
-    // Redrawing takes the focus and the selection away, so spare what has not changed.
-    const latest = JSON.stringify({ ...stats, queue: null });
-    if (latest !== drawn) fill(below, h("div.halves", alarmList(stats), details(stats)), history(stats));
-    drawn = latest;
+    refill(firing, firingAlarms(stats));
+    refill(summary, tiles(stats, curves, base));
+    refill(below, h("div.halves", alarmList(stats), details(stats)), history(stats));
   }
 
   await refresh();
   every(REFRESH_MS, signal, async () => {
     if (document.hidden) return;
-    await refresh().catch((error) => setText(stale, `These figures are out of date. ${error.message}`));
+    await refresh().catch((error) =>
+      setText(stale, `These figures are out of date. ${error.message}`),
+    );
   });
   return h(
     "div.stack",

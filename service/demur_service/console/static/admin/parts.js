@@ -17,7 +17,11 @@ export function badge(text, tone = "plain") {
 }
 
 export function field(name, control, hint) {
-  return h("div.field", h("label.field", h("span", name), control), hint && h("p.muted.small", hint));
+  return h(
+    "div.field",
+    h("label.field", h("span", name), control),
+    hint && h("p.muted.small", hint),
+  );
 }
 
 /** `choices` are [value, text] pairs. */
@@ -26,13 +30,21 @@ export function select(choices, attributes = {}, chosen = null) {
   return h("select", attributes, choices.map(option));
 }
 
-/** `columns` maps each heading to a function of a row. A heading that starts with "#" is numeric. */
+/** `columns` maps each heading to a function of a row. Headings led by "#" align right. */
 export function table(columns, rows, whenEmpty) {
   if (!rows.length) return h("p.muted", whenEmpty);
   const headings = Object.keys(columns);
-  const cell = (tag, heading, content) => h(heading.startsWith("#") ? `${tag}.number` : tag, content);
-  const line = (row) => h("tr", headings.map((heading) => cell("td", heading, columns[heading](row))));
-  const head = h("tr", headings.map((heading) => cell("th", heading, heading.replace("#", ""))));
+  const cell = (tag, heading, content) =>
+    h(heading.startsWith("#") ? `${tag}.number` : tag, content);
+  const line = (row) =>
+    h(
+      "tr",
+      headings.map((heading) => cell("td", heading, columns[heading](row))),
+    );
+  const head = h(
+    "tr",
+    headings.map((heading) => cell("th", heading, heading.replace("#", ""))),
+  );
   return h("div.table", { tabindex: 0 }, h("table", h("thead", head), h("tbody", rows.map(line))));
 }
 
@@ -41,7 +53,9 @@ export function range({ low, high }, write = percent) {
 }
 
 export function estimate(figure, write = percent) {
-  return figure ? [write(figure.estimate), " ", h("span.muted", `(${range(figure, write)})`)] : UNKNOWN;
+  return figure
+    ? [write(figure.estimate), " ", h("span.muted", `(${range(figure, write)})`)]
+    : UNKNOWN;
 }
 
 /** Wraps a job as an event handler that runs once at a time and shows why it failed. */

@@ -15,7 +15,10 @@ export async function reviewersTab({ base }) {
   };
   return card(
     "Agreement and speed",
-    h("p.muted", "Agreement is with other reviewers' verdicts on the same cases, so it needs second readings."),
+    h(
+      "p.muted",
+      "Agreement is with other reviewers' verdicts on the same cases, so it needs second readings.",
+    ),
     table(columns, await api("GET", `${base}/reviewers`), "Nobody has given a verdict yet."),
   );
 }

@@ -10,7 +10,11 @@ import { action, card, field, guarded, redrawable, select } from "./parts.js";
 const READINGS = { min: 1, max: 9, required: true };
 // `unit` is how many of the API's units make one of the form's.
 const NUMBERS = {
-  readings: { name: "Readings", hint: "Different reviewers for each deferred item.", limits: READINGS },
+  readings: {
+    name: "Readings",
+    hint: "Different reviewers for each deferred item.",
+    limits: READINGS,
+  },
   lease_seconds: {
     name: "Lease, in seconds",
     hint: "How long a case stays with a reviewer who does nothing.",
@@ -43,8 +47,14 @@ export function settingsTab({ model, base }) {
   const { classes } = model.versions.find(({ version }) => version === model.live);
   return redrawable(async (redraw) => {
     const saved = await api("GET", `${base}/review-settings`);
-    const instructions = h("textarea", { rows: 5, maxlength: 20_000, dir: "auto" }, saved.instructions);
-    const numbers = Object.entries(NUMBERS).map(([key, spec]) => numberField(key, spec, saved[key]));
+    const instructions = h(
+      "textarea",
+      { rows: 5, maxlength: 20_000, dir: "auto" },
+      saved.instructions,
+    );
+    const numbers = Object.entries(NUMBERS).map(([key, spec]) =>
+      numberField(key, spec, saved[key]),
+    );
     const byClass = classReadings(classes, saved.class_readings);
     const read = () => ({
       instructions: instructions.value,
@@ -65,9 +75,22 @@ export function settingsTab({ model, base }) {
     return h(
       "form.stack",
       { onsubmit: guarded(save) },
-      h("section.card", field("Instructions", instructions, "Plain text that reviewers see beside every case.")),
-      h("section.card", h("div.fields", numbers.map((number) => number.element))),
-      card("Readings by class", h("p.muted", "For items where the model suggests the class."), byClass.element),
+      h(
+        "section.card",
+        field("Instructions", instructions, "Plain text that reviewers see beside every case."),
+      ),
+      h(
+        "section.card",
+        h(
+          "div.fields",
+          numbers.map((number) => number.element),
+        ),
+      ),
+      card(
+        "Readings by class",
+        h("p.muted", "For items where the model suggests the class."),
+        byClass.element,
+      ),
       h("div.buttons", h("button.primary", "Save")),
     );
   });
@@ -75,7 +98,7 @@ export function settingsTab({ model, base }) {
 
 function mayShortenRetention(before, after) {
   if ((after ?? Infinity) >= (before ?? Infinity)) return true;
-  const effect = `The items of cases that closed over ${plural(after, "day")} ago are erased for good.`;
+  const effect = `Items of cases closed over ${plural(after, "day")} ago are erased for good.`;
   return ask("Erase older items?", effect, "Erase and save", { danger: true });
 }
 
@@ -93,8 +116,17 @@ function classReadings(classes, saved) {
   const add = (name, readings) => {
     const row = h(
       "div.buttons",
-      select(names.map((each) => [each, each]), { "aria-label": "Class" }, name),
-      h("input", { type: "number", value: readings, "aria-label": "Readings for this class", ...READINGS }),
+      select(
+        names.map((each) => [each, each]),
+        { "aria-label": "Class" },
+        name,
+      ),
+      h("input", {
+        type: "number",
+        value: readings,
+        "aria-label": "Readings for this class",
+        ...READINGS,
+      }),
       action("Remove", () => row.remove()),
     );
     rows.append(row);
@@ -102,7 +134,13 @@ function classReadings(classes, saved) {
   for (const [name, readings] of Object.entries(saved)) add(name, readings);
   const entry = ({ children: [name, readings] }) => [name.value, readings.valueAsNumber];
   return {
-    element: [rows, h("div.buttons", action("Add a class", () => add(names[0], 2)))],
+    element: [
+      rows,
+      h(
+        "div.buttons",
+        action("Add a class", () => add(names[0], 2)),
+      ),
+    ],
     read: () => Object.fromEntries([...rows.children].map(entry)),
   };
 }

@@ -3,7 +3,17 @@ import { ask } from "../common/dialogs.js";
 import { h } from "../common/dom.js";
 import { moment } from "../common/format.js";
 import { signIn } from "../sign-in.js";
-import { action, badge, card, field, guarded, redrawable, select, showSecrets, table } from "./parts.js";
+import {
+  action,
+  badge,
+  card,
+  field,
+  guarded,
+  redrawable,
+  select,
+  showSecrets,
+  table,
+} from "./parts.js";
 
 const ROLES = [
   ["reviewer", "Reviewer: answers cases"],
@@ -26,7 +36,8 @@ async function draw(user, redraw) {
   }
 
   async function rotate(token) {
-    const effect = "The old secret stops working at once. The holder keeps their decisions and their record.";
+    const effect =
+      "The old secret stops working at once. The holder keeps their decisions and their record.";
     if (!(await ask(`Give ${token.name} a new secret?`, effect, "Rotate"))) return;
     const issued = await api("POST", path`/tokens/${token.id}/rotate`);
     reveal(issued);
@@ -35,8 +46,17 @@ async function draw(user, redraw) {
   }
 
   async function revoke(token) {
-    const effect = token.id === user.id ? "It is your own, so this signs you out." : "It stops working at once.";
-    if (!(await ask(`Revoke the token of ${token.name}?`, `${effect} This cannot be undone.`, "Revoke", { danger: true }))) return;
+    const effect =
+      token.id === user.id ? "It is your own, so this signs you out." : "It stops working at once.";
+    if (
+      !(await ask(
+        `Revoke the token of ${token.name}?`,
+        `${effect} This cannot be undone.`,
+        "Revoke",
+        { danger: true },
+      ))
+    )
+      return;
     await api("DELETE", path`/tokens/${token.id}`);
     await redraw();
   }
@@ -49,19 +69,37 @@ async function draw(user, redraw) {
     "#Actions": (token) =>
       token.revoked_at
         ? h("span.muted", `Revoked ${moment(token.revoked_at)}`)
-        : h("div.buttons.end", action("Rotate", () => rotate(token)), action("Revoke", () => revoke(token))),
+        : h(
+            "div.buttons.end",
+            action("Rotate", () => rotate(token)),
+            action("Revoke", () => revoke(token)),
+          ),
   };
   const tokens = await api("GET", "/tokens");
   return [
     card(
       "New token",
-      h("form.inline", { onsubmit: guarded(create) }, field("Name", name), field("Role", role), h("button.primary", "Create")),
+      h(
+        "form.inline",
+        { onsubmit: guarded(create) },
+        field("Name", name),
+        field("Role", role),
+        h("button.primary", "Create"),
+      ),
     ),
-    card("All tokens", table(columns, tokens.toSorted((a, b) => Boolean(a.revoked_at) - Boolean(b.revoked_at)))),
+    card(
+      "All tokens",
+      table(
+        columns,
+        tokens.toSorted((a, b) => Boolean(a.revoked_at) - Boolean(b.revoked_at)),
+      ),
+    ),
   ];
 }
 
 function reveal({ name, role, token }) {
-  const link = role !== "caller" && { "Sign-in link": new URL(`#token=${token}`, location.href).href };
+  const link = role !== "caller" && {
+    "Sign-in link": new URL(`#token=${token}`, location.href).href,
+  };
   showSecrets(`The token of ${name}`, { Token: token, ...link });
 }

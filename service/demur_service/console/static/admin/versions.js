@@ -25,19 +25,24 @@ export function versionsTab({ base }) {
       const goal = [describeAim(point.goal), ...classRules(point.goal)].join(". ");
       const effect = defersAll ? advice : `It defers ${percent(deferred)} of its certifying items.`;
       const explanation = [certificate(point), ` ${goal}. ${effect}`];
-      if (await ask(`Put version ${version} live?`, explanation, "Promote", { danger: defersAll })) {
+      if (
+        await ask(`Put version ${version} live?`, explanation, "Promote", { danger: defersAll })
+      ) {
         await change("POST", "promote", { version });
       }
     }
 
     async function rollBack() {
-      const explanation = "The version that was live before returns, at the operating point that it had.";
-      if (await ask(`Withdraw version ${model.live}?`, explanation, "Roll back")) await change("POST", "rollback");
+      const explanation =
+        "The version that was live before returns, at the operating point that it had.";
+      if (await ask(`Withdraw version ${model.live}?`, explanation, "Roll back"))
+        await change("POST", "rollback");
     }
 
     function actions(version) {
       if (version === model.live) return model.versions.length > 1 && action("Roll back", rollBack);
-      const start = () => change("PUT", "shadow", { version }, `Version ${version} runs in shadow.`);
+      const start = () =>
+        change("PUT", "shadow", { version }, `Version ${version} runs in shadow.`);
       const end = () => change("DELETE", "shadow", undefined, "The shadow has ended.");
       return [
         version === model.shadow ? action("End shadow", end) : action("Run in shadow", start),
@@ -71,7 +76,8 @@ async function pointAfterPromoting(base, version) {
 }
 
 function comparison(shadow) {
-  if (!shadow) return h("p.muted", "No item has reached both versions at their operating points yet.");
+  if (!shadow)
+    return h("p.muted", "No item has reached both versions at their operating points yet.");
   const { low, high } = shadow.accuracy_gain;
   const points = (share) => `${share < 0 ? "−" : "+"}${Math.abs(share * 100).toFixed(1)}`;
   let finding = badge("No clear difference yet");
@@ -83,8 +89,16 @@ function comparison(shadow) {
     "#Accepted accuracy": ([, side]) => estimate(side.accepted_accuracy),
   };
   return [
-    h("p", finding, " Accuracy of its suggestions against the live version's, in points: ", estimate(shadow.accuracy_gain, points)),
-    table(columns, [["live", shadow.live], ["shadow", shadow.shadow]]),
+    h(
+      "p",
+      finding,
+      " Accuracy of its suggestions against the live version's, in points: ",
+      estimate(shadow.accuracy_gain, points),
+    ),
+    table(columns, [
+      ["live", shadow.live],
+      ["shadow", shadow.shadow],
+    ]),
     h(
       "p.muted.small",
       `Both saw the same ${plural(shadow.items, "item")} and suggested the same class for ` +

@@ -3,7 +3,17 @@ import { ask } from "../common/dialogs.js";
 import { h } from "../common/dom.js";
 import { count, moment, plural } from "../common/format.js";
 import { confirmDone } from "../common/notices.js";
-import { action, badge, card, field, guarded, redrawable, select, showSecrets, table } from "./parts.js";
+import {
+  action,
+  badge,
+  card,
+  field,
+  guarded,
+  redrawable,
+  select,
+  showSecrets,
+  table,
+} from "./parts.js";
 
 const MOST_LISTED = 100;
 
@@ -31,7 +41,10 @@ async function draw(redraw) {
   return [
     card(
       "New webhook",
-      h("p.muted", "It gets a signed event whenever a deferred item resolves or an answer is corrected."),
+      h(
+        "p.muted",
+        "It gets a signed event whenever a deferred item resolves or an answer is corrected.",
+      ),
       h(
         "form.inline",
         { onsubmit: guarded(register) },
@@ -75,10 +88,18 @@ async function webhookCard(webhook, tokens, redraw) {
     h(
       "div.title",
       h("h2", webhook.url),
-      h("div.buttons", deliveries.length > 0 && action("Replay all", () => replay(null)), action("Remove", remove)),
+      h(
+        "div.buttons",
+        deliveries.length > 0 && action("Replay all", () => replay(null)),
+        action("Remove", remove),
+      ),
     ),
-    h("p.muted.small", `${webhook.model ?? "Every model"} · ${caller?.name ?? "every caller"} · since ${moment(webhook.created_at)}`),
+    h(
+      "p.muted.small",
+      `${webhook.model ?? "Every model"} · ${caller?.name ?? "every caller"} · since ${moment(webhook.created_at)}`,
+    ),
     table(columns, deliveries, "No delivery is failing."),
-    deliveries.length === MOST_LISTED && h("p.muted", `These are the first ${MOST_LISTED}. “Replay all” sends the rest too.`),
+    deliveries.length === MOST_LISTED &&
+      h("p.muted", `These are the first ${MOST_LISTED}. “Replay all” sends the rest too.`),
   );
 }

@@ -9,9 +9,11 @@ const LEAST_HUMAN_SECONDS = 0.3;
 
 export function workload(onChange) {
   const typed = new Set();
+  const measured = new Map();
   const number = (name) => {
     const oninput = () => {
       typed.add(input);
+      explain();
       onChange();
     };
     const input = h("input", { type: "number", min: 0, step: "any", "aria-label": name, oninput });
@@ -22,24 +24,34 @@ export function workload(onChange) {
   let readings = 1;
 
   function update({ windows, review }, settings) {
-    const measuredSeconds = review.seconds_per_verdict >= LEAST_HUMAN_SECONDS && Number(review.seconds_per_verdict.toPrecision(2));
-    const follow = (input, value) => {
-      if (!typed.has(input) && input !== document.activeElement) input.value = value;
+    const speed = review.seconds_per_verdict;
+    measured.set(items, windows.day.decisions);
+    measured.set(seconds, speed >= LEAST_HUMAN_SECONDS && Number(speed.toPrecision(2)));
+    const follow = (input, assumed) => {
+      if (typed.has(input) || input === document.activeElement) return;
+      input.value = measured.get(input) || assumed;
     };
-    follow(items, windows.day.decisions || ASSUMED.items);
-    follow(seconds, measuredSeconds || ASSUMED.seconds);
+    follow(items, ASSUMED.items);
+    follow(seconds, ASSUMED.seconds);
     readings = settings.readings;
-    const source = (input, measured) => (typed.has(input) ? "yours" : measured || "assumed");
-    setText(
-      basis,
-      `Traffic: ${source(items, windows.day.decisions && "the last day's")}. ` +
-        `Speed: ${source(seconds, measuredSeconds && "measured")}. ` +
-        `${plural(readings, "reading")} a deferral. Audits come on top.`,
-    );
+    explain();
+  }
+
+  function explain() {
+    const source = (input) => {
+      if (typed.has(input)) return "yours";
+      return measured.get(input) ? "measured" : "assumed";
+    };
+    const sources = `Traffic is ${source(items)}, speed is ${source(seconds)}.`;
+    setText(basis, `${sources} ${plural(readings, "reading")} a deferral; audits come on top.`);
   }
 
   return {
-    element: h("div.workload.muted.small", h("p", items, " items a day, ", seconds, " s a verdict"), basis),
+    element: h(
+      "div.workload.muted.small",
+      h("p", items, " items a day, ", seconds, " s a verdict"),
+      basis,
+    ),
     update,
     hours(delegationRate) {
       const hours = (items.value * delegationRate * readings * seconds.value) / 3600;

@@ -16,6 +16,12 @@ export function fill(element, ...children) {
   return element;
 }
 
+/** Like `fill`, unless the text would be the same: that keeps the focus and any selection. */
+export function refill(element, ...children) {
+  const fresh = h("div", children);
+  if (fresh.textContent !== element.textContent) element.replaceChildren(...fresh.childNodes);
+}
+
 /** Leaves equal text alone, which keeps a selection and keeps screen readers quiet. */
 export function setText(element, text) {
   if (element.textContent !== text) element.textContent = text;

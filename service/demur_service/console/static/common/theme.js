@@ -17,7 +17,11 @@ function toggle() {
 
 export function themeButton() {
   const name = "Switch between light and dark";
-  return h("button.plain", { onclick: toggle, title: name, "aria-label": name }, h("span.half-moon"));
+  return h(
+    "button.plain",
+    { onclick: toggle, title: name, "aria-label": name },
+    h("span.half-moon"),
+  );
 }
 
 systemIsDark.addEventListener("change", () => {

@@ -9,7 +9,9 @@ const SIZES = { least: 0.6, most: 3 };
 export async function loadItem({ id, item_kind: kind, columns }) {
   if (kind === "image") return Picture.of(await api("GET", path`/cases/${id}/picture`));
   const item = await api("GET", path`/cases/${id}/item`);
-  return sheet(kind === "text" ? h("p.text", { dir: "auto" }, item.text) : row(item.values, columns));
+  return sheet(
+    kind === "text" ? h("p.text", { dir: "auto" }, item.text) : row(item.values, columns),
+  );
 }
 
 function row(values, columns) {
@@ -18,9 +20,13 @@ function row(values, columns) {
   return h("dl.row", values.map(pair));
 }
 
-/** Zooming changes the size of the type for every sheet, since it suits the reader, not the item. */
+/** Zooming changes the size of the type for every sheet: it suits the reader, not the item. */
 function sheet(content) {
-  const element = h("div.item.sheet", { tabindex: 0, role: "group", "aria-label": "Item" }, content);
+  const element = h(
+    "div.item.sheet",
+    { tabindex: 0, role: "group", "aria-label": "Item" },
+    content,
+  );
   const { style } = document.documentElement;
   const resize = (size) => style.setProperty("--reading-size", size);
   return {

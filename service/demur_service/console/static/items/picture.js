@@ -101,7 +101,10 @@ export class Picture {
   // A pinch on a trackpad arrives as a slow wheel with Ctrl down.
   #turnWheel(event) {
     event.preventDefault();
-    this.zoom(Math.exp(-clamp(event.deltaY * (event.ctrlKey ? 5 : 1), -150, 150) / 400), this.#at(event));
+    this.zoom(
+      Math.exp(-clamp(event.deltaY * (event.ctrlKey ? 5 : 1), -150, 150) / 400),
+      this.#at(event),
+    );
   }
 
   #press(event) {

@@ -1,4 +1,4 @@
-// The zoom buttons that lie over an item.
+// The zoom buttons of an item. They go beside it, inside the same ".viewer", and cover none of it.
 
 import { h } from "../common/dom.js";
 

@@ -12,6 +12,7 @@ export class Answers {
   picker = null;
   #desk;
   #shown = null;
+  #shownView;
   #shownAt = 0;
   #classes = "";
   /** By case id, so that a note comes back after an undo or a pause. */
@@ -43,9 +44,10 @@ export class Answers {
 
   /** `held` is the case on screen, or null. */
   show(held) {
+    if (held !== this.#shown || held?.view !== this.#shownView) this.#shownAt = performance.now();
+    this.#shownView = held?.view;
     if (held === this.#shown) return;
     this.#shown = held;
-    this.#shownAt = performance.now();
     this.element.disabled = !held;
     this.#note.value = this.#notes.get(held?.claim.id) ?? "";
     if (held) this.#offer(held.claim.classes);
@@ -96,7 +98,9 @@ export class Answers {
     const key = (name) => h("kbd", { "aria-hidden": "true" }, name);
     const alt = this.picker?.input ? "Alt " : "";
     this.#askingWhy = asking;
-    this.#note.placeholder = asking ? "Why not? The caller sees this note." : `Note for the caller (${alt}N)`;
+    this.#note.placeholder = asking
+      ? "Why not? The caller sees this note."
+      : `Note for the caller (${alt}N)`;
     this.#cannotTell.classList.toggle("primary", asking);
     fill(this.#cannotTell, key(asking ? "Enter" : `${alt}C`), "Cannot tell");
     fill(this.#skip, key(`${alt}S`), "Skip");

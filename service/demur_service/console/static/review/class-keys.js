@@ -18,7 +18,9 @@ export function classKeys(classes, choose) {
       h("kbd", { "aria-hidden": "true" }, key.toUpperCase()),
       h("bdi", name),
     );
-  const layout = classes.length > 7 ? "div.class-keys.two-columns" : "div.class-keys";
+  const short = classes.every((name) => name.length <= 14);
+  const layout =
+    classes.length > (short ? 7 : 10) ? "div.class-keys.two-columns" : "div.class-keys";
   return {
     element: h(layout, { role: "group", "aria-label": "Classes" }, [...keyed].map(button)),
     classOn: (key) => keyed.get(key),

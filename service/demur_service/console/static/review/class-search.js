@@ -10,7 +10,12 @@ export function classSearch(classes, choose) {
   let listed = [];
   let active = -1;
 
-  const list = h("div.options", { id: "class-options", role: "listbox", "aria-label": "Classes", tabindex: -1 });
+  const list = h("div.options", {
+    id: "class-options",
+    role: "listbox",
+    "aria-label": "Classes",
+    tabindex: -1,
+  });
   const remainder = h("p.muted.small", { role: "status" });
   const input = h("input", {
     role: "combobox",
@@ -29,7 +34,11 @@ export function classSearch(classes, choose) {
     const query = fold(input.value);
     const found = query ? matches(folded, query, input.value) : classes;
     const option = (name, index) =>
-      h("div", { id: `class-${index}`, role: "option", onclick: () => choose(name) }, h("bdi", name));
+      h(
+        "div",
+        { id: `class-${index}`, role: "option", onclick: () => choose(name) },
+        h("bdi", name),
+      );
     listed = found.slice(0, MOST_LISTED);
     fill(list, listed.map(option)).scrollTop = 0;
     const unlisted = found.length - listed.length;

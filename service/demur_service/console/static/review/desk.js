@@ -100,7 +100,7 @@ export class Desk extends EventTarget {
   #tick() {
     this.#forgetSettled();
     const { current } = this;
-    if (current?.gone && current.view) this.pause("lost");
+    if (current?.gone) this.pause("lost");
     else if (current && this.#isAbandoned(current)) this.pause("away");
     for (const held of this.#hand.filter((each) => each.gone)) held.drop();
     this.#hand = this.#hand.filter((held) => !held.gone);

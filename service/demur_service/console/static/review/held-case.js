@@ -11,7 +11,7 @@ export class HeldCase {
   view = null;
   /** Why the item is not there. */
   problem = null;
-  /** The lease is over: it was lost or given back, or the item was erased. */
+  /** The lease is over: it was lost or given back. */
   gone = false;
   #endsAt;
   /** How far the service's clock is ahead of this machine's. */
@@ -49,7 +49,6 @@ export class HeldCase {
         break;
       } catch (error) {
         this.problem = error.message;
-        if (error.status === 404 || error.status === 410) this.gone = true;
         if (!error.passing) break;
         onChange();
         await sleep(RETRY_MS);

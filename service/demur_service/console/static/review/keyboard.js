@@ -50,7 +50,8 @@ export function listenToKeys({ desk, answers }, signal) {
     if (event.ctrlKey || event.metaKey) {
       if (key === "z" && !event.target.value) run(command.run);
     } else if (desk.paused) {
-      if (key.length === 1 && key !== " ") run(() => desk.resume());
+      // A case may be lost in the middle of a note, whose next letters must not answer another.
+      if (desk.paused === "away" && key.length === 1 && key !== " ") run(() => desk.resume());
     } else if (picker?.input && !event.altKey && event.key.length === 1) {
       if (key === "?" && !picker.input.value) run(showKeys);
       else if (key !== " ") picker.input.focus();
@@ -72,7 +73,13 @@ function nameOf({ key = "", code, shiftKey, altKey }) {
 }
 
 export function showKeys() {
-  const line = (keys, meaning) => [h("dt", keys.map((key) => h("kbd", key))), h("dd", meaning)];
+  const line = (keys, meaning) => [
+    h(
+      "dt",
+      keys.map((key) => h("kbd", key)),
+    ),
+    h("dd", meaning),
+  ];
   openDialog(
     "Keys",
     h(
@@ -86,7 +93,10 @@ export function showKeys() {
       line(["←", "↑", "↓", "→"], "Pan or scroll"),
       line(["X"], "Sharp or smooth pixels"),
     ),
-    h("p.muted", "With many classes, typing searches and Enter gives the verdict. Hold Alt for the keys above."),
+    h(
+      "p.muted",
+      "With many classes, typing searches and Enter gives the verdict. Hold Alt for the keys above.",
+    ),
     closers(h("button", { autofocus: true }, "Close")),
   );
 }

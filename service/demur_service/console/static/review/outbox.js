@@ -22,7 +22,9 @@ export class Outbox extends EventTarget {
     this.#prefix = `demur.unsent.${user.id}.`;
     const { signal } = this.#closing;
     // A tablet may end a hidden page without another event.
-    document.addEventListener("visibilitychange", () => document.hidden && this.flush(), { signal });
+    document.addEventListener("visibilitychange", () => document.hidden && this.flush(), {
+      signal,
+    });
     addEventListener("pagehide", () => this.flush(), { signal });
     addEventListener("beforeunload", (event) => this.stuck && event.preventDefault(), { signal });
     this.#adoptLeftovers();
@@ -98,7 +100,9 @@ export class Outbox extends EventTarget {
   async #attempt(letter) {
     const forget = () => localStorage.removeItem(letter.key);
     try {
-      await api("POST", path`/cases/${letter.id}/${letter.action}`, letter.body, { keepalive: true });
+      await api("POST", path`/cases/${letter.id}/${letter.action}`, letter.body, {
+        keepalive: true,
+      });
       forget();
     } catch (error) {
       if (this.#closing.signal.aborted) return;

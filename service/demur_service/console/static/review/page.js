@@ -26,7 +26,10 @@ export function reviewPage(queue, { outbox, signal }) {
   async function refreshQueue() {
     // The desk reports an outage. Until it ends, the last figures will do.
     const queues = await api("GET", "/queues").catch(() => []);
-    Object.assign(queue, queues.find(({ model }) => model === queue.model));
+    Object.assign(
+      queue,
+      queues.find(({ model }) => model === queue.model),
+    );
   }
 
   desk.addEventListener("change", draw, { signal });
@@ -36,7 +39,10 @@ export function reviewPage(queue, { outbox, signal }) {
   draw();
   return h(
     "div.review",
-    h("div.work", parts.map((part) => part.element)),
+    h(
+      "div.work.viewer",
+      parts.map((part) => part.element),
+    ),
     h("div.side", guide.element, answers.element),
   );
 }

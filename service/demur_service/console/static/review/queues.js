@@ -9,7 +9,10 @@ const KINDS = { image: "Images", text: "Texts", values: "Rows of numbers" };
 
 export async function queuesPage(visit) {
   if (visit.user.role === "caller") {
-    return message("This token cannot review", "It is a caller's. Sign in with a reviewer's token.");
+    return message(
+      "This token cannot review",
+      "It is a caller's. Sign in with a reviewer's token.",
+    );
   }
   const queues = await api("GET", "/queues");
   const named = queues.find((queue) => queue.model === visit.parts[0]);

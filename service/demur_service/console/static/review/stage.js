@@ -1,16 +1,17 @@
 // Where the item is shown, or the reason why none is.
 
 import { fill, h } from "../common/dom.js";
-import { itemTools } from "../items/tools.js";
 
 const PAUSES = {
   away: ["Paused", "You were away, so your cases went back to the queue."],
-  lost: ["That case is no longer yours", "Its lease ended, or it was closed. You gave it no verdict."],
+  lost: [
+    "That case is no longer yours",
+    "Its lease ended, or it was closed. You gave it no verdict.",
+  ],
 };
 
 export function stage(desk) {
-  const frame = h("div.frame");
-  const element = h("section.stage", { "aria-label": "Case" }, frame, itemTools(() => desk.current?.view));
+  const element = h("section.stage", { "aria-label": "Case" });
   let showing = null;
 
   function explanation() {
@@ -18,7 +19,8 @@ export function stage(desk) {
     if (desk.paused) return PAUSES[desk.paused];
     if (current?.problem) return ["This item cannot be shown", current.problem];
     if (!current && desk.problem) return ["Trying again…", desk.problem];
-    if (!current && desk.drained) return ["All clear", "No case waits for you. New ones appear here."];
+    if (!current && desk.drained)
+      return ["All clear", "No case waits for you. New ones appear here."];
     return ["", "Loading…"];
   }
 
@@ -28,7 +30,11 @@ export function stage(desk) {
     if (showing === (view ?? title + text)) return;
     showing = view ?? title + text;
     const resume = desk.paused && h("button.primary", { onclick: () => desk.resume() }, "Resume");
-    fill(frame, view?.element ?? h("div.message", { role: "status" }, title && h("h2", title), h("p", text), resume));
+    fill(
+      element,
+      view?.element ??
+        h("div.message", { role: "status" }, title && h("h2", title), h("p", text), resume),
+    );
     if (resume) resume.focus();
   }
 
