@@ -70,12 +70,9 @@ export function classRules(goal) {
   ];
 }
 
-/** What a point did on the certifying items, in the variant that accepts the fewest. */
+/** What a point did on the certifying items in float32, which decides if its goal is met. */
 export function outcomeOf(point) {
-  const thresholds = Object.values(point.thresholds);
-  const { evidence, shortfall } = thresholds.toSorted(
-    (a, b) => a.evidence.accepted - b.evidence.accepted,
-  )[0];
+  const { evidence, shortfall } = point.thresholds.float32;
   return {
     items: evidence.items,
     delegation_rate: evidence.accepted ? 1 - evidence.accepted / evidence.items : 1,
