@@ -7,7 +7,17 @@ import typer
 from typer.core import TyperGroup
 
 from demur.errors import DemurError
-from demur_cli import demo, evaluation, exporting, importing, scoring, serving, tables, training
+from demur_cli import (
+    demo,
+    evaluation,
+    exporting,
+    importing,
+    retraining,
+    scoring,
+    serving,
+    tables,
+    training,
+)
 from demur_cli.options import console, errors
 from demur_cli.remote import (
     backup,
@@ -26,8 +36,8 @@ _EXTRAS = {"onnxscript": "train", "timm": "train", "torch": "train", "transforme
 
 _SECTIONS = {
     "Try it": ("demo",),
-    "Make a model": ("train", "import", "evaluate", "compare", "score", "export", "retrain"),
-    "Compare objectives": ("tables",),
+    "Make a model": ("train", "import", "evaluate", "compare", "score", "export"),
+    "Improve it": ("retrain", "recertify", "tables"),
     "Run the service": ("serve", "backup", "restore", "recover-token"),
     "Use a running service": ("predict", "queue", "decisions"),
     "Operate it": ("stats", "operating-point", "models", "tokens", "webhooks"),
@@ -52,6 +62,7 @@ for group in (
     demo,
     backup,
     training,
+    retraining,
     tables,
     importing,
     evaluation,

@@ -56,6 +56,8 @@ def test_predict_files_and_folders(demur):
     flags = """--json --reference-names --metadata '{"ward": 3}'"""
     sent = json.loads(demur(f"predict red.png -m colours {flags}"))
     assert (sent["label"], sent["reference"], sent["metadata"]) == ("red", "red.png", {"ward": 3})
+    Path("upload").write_bytes(RED)
+    assert lines(demur("predict upload -m colours")) == [["upload", "accepted", "red"]]
     with pytest.raises(DataError, match="no file"):
         demur("predict red.png absent.png -m colours")
     with pytest.raises(SettingError, match="colours, echo"):

@@ -200,9 +200,9 @@ def test_many_items_keep_their_order_and_fail_alone(caller, tmp_path):
 def test_a_queue_that_fills_midway_hides_no_decision(caller, admin):
     admin.change_review_settings("echo", max_open_cases=1)
     caller.retry_seconds, before = 0, count(admin)
-    results = list(caller.predict_many("echo", [unsure()] * 100))
+    results = list(caller.predict_many("echo", [unsure(), *[sure(0)] * 999], batch_size=1000))
     refused = [each for each in results if isinstance(each, UnavailableError)]
-    assert 0 < len(refused) == 100 - (count(admin) - before)
+    assert 0 < len(refused) == 1000 - (count(admin) - before)
     with pytest.raises(UnavailableError, match="queue is full"):
         list(caller.predict_many("echo", [unsure()]))
 

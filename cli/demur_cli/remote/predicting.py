@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 app = typer.Typer()
 
+_OF_MANY = (".csv", ".tsv", ".txt", ".parquet", ".npz")
+
 Results = Iterator[tuple[str, "Decision | DemurError"]]
 
 
@@ -99,12 +101,15 @@ def _json_object(text: str | None) -> dict[str, Any] | None:
 
 def _list(path: Path, model: "Model", options: "DataOptions") -> "Unlabelled":
     """The items that `demur score` would find there."""
-    from demur.datasets.unlabelled import list_unlabelled
+    from demur.datasets.sources import Files
+    from demur.datasets.unlabelled import Unlabelled, list_unlabelled
     from demur.items import ImagePreprocessing, TextPreprocessing, ValuesPreprocessing
 
     live = next(each for each in model.versions if each.version == model.live)
     if live.item_kind == "values":
         return list_unlabelled(path, options, ValuesPreprocessing(columns=live.columns))
+    if live.item_kind == "image" and path.is_file() and path.suffix.lower() not in _OF_MANY:
+        return Unlabelled(Files([path]), lambda _: path.name)  # The service says what it is.
     # Listing reads only the kind.
     kind = ImagePreprocessing if live.item_kind == "image" else TextPreprocessing
     return list_unlabelled(path, options, kind.model_construct())  # type: ignore[call-arg]

@@ -146,6 +146,7 @@ def settings(
         str | None, typer.Option(metavar="N|none", help="How long a closed case keeps its item.")
     ] = None,
     max_open_cases: Annotated[int | None, typer.Option(help="Then items are refused.")] = None,
+    max_open_bytes: Annotated[int | None, typer.Option(help="The same, for their items.")] = None,
     as_json: JsonOption = False,
     url: UrlOption = None,
     token: TokenOption = None,
@@ -166,6 +167,7 @@ def settings(
         "lease_seconds": lease_seconds,
         "max_setbacks": max_setbacks,
         "max_open_cases": max_open_cases,
+        "max_open_bytes": max_open_bytes,
         **limits,
     }
     changes = {field: value for field, value in given.items() if value is not None}

@@ -63,7 +63,7 @@ def _print_stats(found: "Stats") -> None:
         "All time": found.lifetime,
     }
     print_table(
-        ["", "Decisions", "Deferred", "Accepted accuracy (95% interval)", "Audits", "Open"],
+        ["", "Decisions", "Deferred", "Accepted accuracy (95% interval)", "Audits", "Unread"],
         (
             [
                 name,

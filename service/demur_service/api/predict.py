@@ -1,5 +1,6 @@
 """The native routes that predict: one item, or a batch with a result or an error for each."""
 
+import codecs
 import re
 from typing import Annotated, Any
 
@@ -57,7 +58,7 @@ async def _predict_batch(admitted: Admitted, received: Received) -> Reply:
 
 async def _json_items(kind: ItemKind, received: Received) -> list[Submission | Exception]:
     try:
-        items = _decode_batch(received.body).items
+        items = _decode_batch(received.body.removeprefix(codecs.BOM_UTF8)).items
     except _UNREADABLE as error:
         shape = f'{{"items": [{{"{kind}": ...}}, ...]}}'
         raise InvalidRequestError(f"A batch is JSON like {shape}: {error}") from None

@@ -61,7 +61,7 @@ class Calling(Connection):
         tagged = Tagged(item, reference=reference, metadata=metadata, priority=priority)
         fields = fields_of(self.item_kind(model), tagged)
         request = _body_of(fields)
-        request["headers"]["idempotency-key"] = _key(idempotency_key or secrets.token_urlsafe(16))
+        request["headers"]["idempotency-key"] = _key(idempotency_key or _own_key())
         return self._call(Decision, "POST", "models", model, "predict", **request, repeatable=True)
 
     def predict_many(
@@ -73,7 +73,7 @@ class Calling(Connection):
         """
         if isinstance(items, str | bytes):
             raise TypeError("predict_many takes many items. For one, call predict.")
-        kind, run = self.item_kind(model), secrets.token_urlsafe(16)
+        kind, run = self.item_kind(model), _own_key()
         batch: list[bytes | ServiceError] = []
         size = 0
         for number, item in enumerate(items):
@@ -158,6 +158,11 @@ class Calling(Connection):
             error_for(each.error.status, each.error.detail) if isinstance(each, Failure) else each
             for each in reply.results
         ]
+
+
+def _own_key() -> str:
+    """Its prefix tells the service that only retries will repeat it, so it is soon forgotten."""
+    return f"retry/{secrets.token_urlsafe(16)}"
 
 
 def _key(given: str) -> str:

@@ -6,6 +6,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import Coroutine
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
@@ -58,10 +59,9 @@ class _Handler:
         given = context.get_all_request_header(at)
         headers = {name.lower(): text for name, text in given.items() if isinstance(text, str)}
         secret = headers.get(TOKEN_HEADER) or bearer(headers.get("authorization", ""))
+        key, read = headers.get("idempotency-key") or None, partial(_submission, request, given)
         try:
-            admitted = await self._replica.admit(secret, headers.get("idempotency-key") or None)
-            submission = _submission(admitted.kind, request, given)
-            body, status, _ = reply_of(await admitted.decide(submission))
+            body, status, _ = reply_of(await self._replica.decide(secret, key, read))
         except Exception as error:
             refusal = refuse(error)
             body, status = bytes(refusal.body), refusal.status_code
@@ -96,7 +96,7 @@ def _settings(context: Context) -> Settings:
     return found.model_copy(update={**urls, "state": Path(urls["items"]) if is_folder else folder})
 
 
-def _submission(kind: ItemKind, request: dict[str, Any], headers: dict[str, Any]) -> Submission:
+def _submission(request: dict[str, Any], headers: dict[str, Any], kind: ItemKind) -> Submission:
     """TorchServe has taken any form apart, and does not say which of its fields were files."""
     parts = {name: _as_bytes(value) for name, value in request.items()}
     extras = {name: parts.pop(name) for name in Extras.__struct_fields__ if name in parts}

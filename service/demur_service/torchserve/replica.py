@@ -1,18 +1,21 @@
 """A TorchServe worker's share of the service: one version, and the Redis that all replicas use."""
 
 import asyncio
-from typing import Self
+from collections.abc import Callable
+from typing import Any, Self
 
-from demur.bundle import Bundle
-from demur.classifier import Classifier
 from demur_service.database import Database
+from demur_service.deployments import local_loader
 from demur_service.errors import StartupError, UnavailableError
+from demur_service.item_files import IN_USE
 from demur_service.periodic import every
 from demur_service.predicting import Predictor
 from demur_service.protocols.admitted import Admitted
 from demur_service.registry import Registry
+from demur_service.schemas import ItemKind
 from demur_service.service import Service
 from demur_service.settings import Settings
+from demur_service.submissions import Submission
 
 
 class _OneModel(Registry):
@@ -31,10 +34,8 @@ class Replica:
     _keeping_up: asyncio.Task[None]
 
     def __init__(self, service: Service, name: str, version: str) -> None:
-        def load(bundle: Bundle) -> Classifier:
-            # TorchServe starts a worker for each core.
-            return Classifier.of(bundle, device=service.settings.device, threads=1)
-
+        # One thread, as TorchServe starts a worker for each core.
+        load = local_loader(service.settings.device, 1, service.settings.variant)
         self.name, self.version = name, version
         self._registry = service.registry = _OneModel(service.database, name)
         self._predictor = Predictor(service, load)
@@ -46,7 +47,7 @@ class Replica:
                 "Set DEMUR_REDIS and DEMUR_ITEMS to the --redis and --items of `demur serve`."
             )
         service = Service(settings, database := await Database.open(redis))
-        if not await service.files.exists("in-use"):
+        if not await service.files.exists(IN_USE):
             await database.close()
             raise StartupError(
                 "No `demur serve` on this Redis keeps its items at DEMUR_ITEMS, so reviewers "
@@ -57,9 +58,12 @@ class Replica:
         replica._keeping_up = asyncio.create_task(every(1, replica._predictor.keep_up))
         return replica
 
-    async def admit(self, secret: str | None, idempotency_key: str | None) -> Admitted:
+    async def decide(
+        self, secret: str | None, key: str | None, read: Callable[[ItemKind], Submission]
+    ) -> dict[str, Any]:
         try:
-            return await Admitted.of(self._predictor, secret, self.name, idempotency_key)
+            admitted = await Admitted.of(self._predictor, secret, self.name, key)
+            return await admitted.decide(read(admitted.kind))
         except UnavailableError:
             state = self._registry.models.get(self.name)
             if state is None or state.live == self.version:
