@@ -4,21 +4,46 @@ import hashlib
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BaseModel, Field, JsonValue, StringConstraints, ValidationError
 
 from demur.calibration import Calibration
-from demur.errors import BundleError
+from demur.errors import BundleError, SettingError
 from demur.items import Preprocessing
+from demur.operating_point import DEFAULT_VARIANT as DEFAULT_VARIANT
 from demur.operating_point import OperatingPoint
 
 FORMAT_VERSION = 1
 MANIFEST_FILE = "manifest.json"
-DEFAULT_VARIANT = "float32"
+VARIANT_NAMES = (
+    DEFAULT_VARIANT,
+    "int8",
+    "float16",
+    "reduced-jpeg",
+    "int8+reduced-jpeg",
+    "float16+reduced-jpeg",
+)
+
+# Which variants publishing makes: those that pay, all that apply, or float32 alone.
+Variants = Literal["auto", "all", "none"]
 
 # No separator and no leading dot, so a manifest cannot point outside its folder.
 FileName = Annotated[str, StringConstraints(pattern=r"^[^./\\][^/\\]*$")]
+
+
+class Trial(BaseModel, frozen=True):
+    """How a variant compared with float32 on the tuning items."""
+
+    speedup: float
+    aucoc_loss: float
+    agreement: float = Field(description="Of the items that float32 accepts, with the same class.")
+    batch_drift: float = Field(description="The most that a confidence moved with its batch.")
+    failure: str | None = Field(description="Why it is not used unless asked for.")
+
+    @property
+    def passed(self) -> bool:
+        return self.failure is None
 
 
 class Variant(BaseModel, frozen=True):
@@ -27,6 +52,16 @@ class Variant(BaseModel, frozen=True):
     model_file: FileName
     outputs_file: FileName
     calibration: Calibration
+    # float32 has none of the rest: it runs anywhere, and the others are held against it.
+    device: Literal["cpu", "cuda"] | None = None
+    preprocessing: Preprocessing | None = None
+    method: str | None = None
+    trial: Trial | None = None
+    probes_file: FileName | None = None
+
+    @property
+    def files(self) -> set[str]:
+        return set(filter(None, (self.model_file, self.outputs_file, self.probes_file)))
 
 
 class Contents(BaseModel, frozen=True):
@@ -35,8 +70,14 @@ class Contents(BaseModel, frozen=True):
     classes: tuple[str, ...]
     preprocessing: Preprocessing
     variants: dict[str, Variant]
+    left_out: dict[str, str] = Field(
+        default_factory=dict, description="The variants that were tried and not kept, and why."
+    )
     operating_point: OperatingPoint
     provenance: dict[str, JsonValue] = Field(default_factory=dict)
+
+    def preprocessing_of(self, variant: str) -> Preprocessing:
+        return self.variants[variant].preprocessing or self.preprocessing
 
 
 class Manifest(Contents, frozen=True):
@@ -77,6 +118,12 @@ class Bundle:
     @property
     def classes(self) -> tuple[str, ...]:
         return self.manifest.classes
+
+
+def check_variant_name(name: str) -> str:
+    if name not in VARIANT_NAMES:
+        raise SettingError(f"There is no variant {name!r}. Choose from {', '.join(VARIANT_NAMES)}.")
+    return name
 
 
 def file_sha256(path: Path) -> str:

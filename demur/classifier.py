@@ -52,6 +52,7 @@ class Classifier:
         as_on_gpu: bool = False,
     ) -> None:
         """`as_on_gpu` binds and pads batches as on a GPU, so that any machine can check that."""
+        self.model_file = model_file
         self.preprocessing = preprocessing
         self._preprocessor = preprocessor_for(preprocessing, model_file.parent)
         self._session = Session(model_file, device, threads)

@@ -10,7 +10,7 @@ import numpy as np
 
 from demur.arrays import Bools, Floats, Ints, Logits, row_chunks
 from demur.calibration import Calibration
-from demur.operating_point import OperatingPoint
+from demur.operating_point import Goal, OperatingPoint, Threshold
 from demur.reasons import Reason
 from demur.scores import Softmax
 
@@ -37,11 +37,16 @@ class Decided(NamedTuple):
 def rule_for(
     calibration: Calibration, operating_point: OperatingPoint, variant: str, classes: Sequence[str]
 ) -> Rule:
-    threshold = operating_point.thresholds[variant]
+    return rule_of(calibration, operating_point.goal, operating_point.thresholds[variant], classes)
+
+
+def rule_of(
+    calibration: Calibration, goal: Goal, threshold: Threshold, classes: Sequence[str]
+) -> Rule:
     return Rule(
         calibration=calibration.ranking_by(threshold.score),
         threshold=threshold.value,
-        always_defer=tuple(map(classes.index, operating_point.goal.always_defer)),
+        always_defer=tuple(map(classes.index, goal.always_defer)),
         guards=tuple((classes.index(name), limit) for name, limit in threshold.guards.items()),
         uncertified=threshold.shortfall is not None,
     )

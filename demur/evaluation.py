@@ -52,6 +52,7 @@ class Evaluation(Metrics, frozen=True):
     """Its own metrics are of saved outputs as given, or of a bundle as it is served."""
 
     name: str
+    variant: str | None  # of a bundle
     split: Literal["test", "certifying"]
     scaling: Scaling
     operating_point: Operation
@@ -67,6 +68,7 @@ def evaluate(subject: Subject, unfamiliar: Mapping[str, Logits] | None = None) -
     return Evaluation(
         **dict(measure(given.logits, given.labels) if given else after),
         name=subject.name,
+        variant=subject.variant,
         split=subject.split,
         scaling=Scaling(**dict(subject.calibration), before=before, after=after),
         operating_point=operation(subject),

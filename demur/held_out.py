@@ -3,13 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from demur.arrays import Ints, Logits
 from demur.bundle import DEFAULT_VARIANT, Bundle
+from demur.errors import ModelError
 from demur.reasons import Reason
+
+if TYPE_CHECKING:
+    from demur.classifier import Classifier
+    from demur.datasets import Dataset, Split
 
 _SPLITS = ("tuning", "certifying", "test")
 
@@ -60,3 +65,30 @@ class HeldOut:
                 arrays[f"{split}_labels"] = sample.labels
                 arrays[f"{split}_doubts"] = np.array(doubts, dtype=str)
         np.savez_compressed(path, **arrays)
+
+
+def outputs_file(variant: str) -> str:
+    return f"outputs-{variant}.npz"
+
+
+def run_sample(classifier: "Classifier", split: "Split", classes: int) -> Sample:
+    if not len(split):
+        return Sample(np.zeros((0, classes), np.float32), split.labels)
+    logits, doubts = classifier.run_split(split)
+    if logits.shape[1:] != (classes,):
+        raise ModelError(
+            f"The model gives {logits[0].size} scores for an item, and there are {classes} classes."
+        )
+    return Sample(logits, split.labels, doubts)
+
+
+def run_held_out(
+    classifier: "Classifier", dataset: "Dataset", tuning: Sample | None = None
+) -> HeldOut:
+    """`tuning` is its outputs on the tuning items, if they are known already."""
+    classes = len(dataset.classes)
+    return HeldOut(
+        tuning or run_sample(classifier, dataset.tuning, classes),
+        run_sample(classifier, dataset.certifying, classes),
+        run_sample(classifier, dataset.test, classes) if dataset.test else None,
+    )

@@ -11,6 +11,7 @@ from demur.scores import Score
 from demur.wording import exact_percent
 
 DEFAULT_TARGET_ACCURACY = 0.95
+DEFAULT_VARIANT = "float32"
 _AIMS = ("target_accuracy", "max_delegation", "error_cost", "threshold")
 
 Share = Annotated[float, Field(gt=0, lt=1, strict=True)]
@@ -124,10 +125,17 @@ class Threshold(BaseModel, frozen=True):
 
 class OperatingPoint(BaseModel, frozen=True):
     goal: Goal
-    thresholds: dict[str, Threshold]
-    certified: bool = Field(description="The goal makes a promise, and every variant keeps it.")
+    thresholds: dict[str, Threshold] = Field(description="For each variant that may serve it.")
+    certified: bool = Field(description="The goal makes a promise, and the thresholds keep it.")
 
     @classmethod
     def of(cls, goal: Goal, thresholds: dict[str, Threshold]) -> Self:
-        kept = not any(threshold.shortfall for threshold in thresholds.values())
-        return cls(goal=goal, thresholds=thresholds, certified=goal.makes_promise and kept)
+        """Leaves out the variants that cannot serve the goal.
+
+        float32 alone says whether it is met, or each variant would be one more try at certifying.
+        """
+        float32 = thresholds[DEFAULT_VARIANT]
+        if float32.shortfall:
+            return cls(goal=goal, thresholds={DEFAULT_VARIANT: float32}, certified=False)
+        kept = {name: each for name, each in thresholds.items() if not each.shortfall}
+        return cls(goal=goal, thresholds=kept, certified=goal.makes_promise)

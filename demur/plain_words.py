@@ -2,6 +2,7 @@
 
 import math
 
+from demur.bundle import Contents
 from demur.calibration import Calibration
 from demur.metrics import Metrics
 from demur.operating_point import Goal, Threshold
@@ -68,6 +69,22 @@ def rule(threshold: Threshold) -> str | None:
             chance = percent(math.exp(-guard), 1)
             limits.append(f"it is {name!r} or gives that class less than {chance}")
     return f"An answer is accepted only if {', and '.join(limits)}." if limits else None
+
+
+def variants(contents: Contents, served: str) -> list[str]:
+    """Which variant is served, and why a faster one is not."""
+    sentences = [f"{name} was left out: {why}." for name, why in contents.left_out.items()]
+    for name, variant in contents.variants.items():
+        if variant.trial and variant.trial.failure:
+            sentences.append(f"{name} is used only if asked for: {variant.trial.failure}.")
+        elif name not in contents.operating_point.thresholds:
+            sentences.append(f"{name} is not used for this goal, which is not certified for it.")
+    if trial := contents.variants[served].trial:
+        sentences.append(
+            f"It is served as {served}, which is {trial.speedup:.1f} times as fast as float32 "
+            "here, and which these figures describe."
+        )
+    return sentences
 
 
 def scaling(calibration: Calibration) -> str:

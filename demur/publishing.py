@@ -1,5 +1,6 @@
 """The last steps of training and of importing: run the ONNX file, certify it, write the bundle."""
 
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -8,21 +9,23 @@ from typing import Literal, NamedTuple
 import numpy as np
 from pydantic import JsonValue
 
-from demur.bundle import DEFAULT_VARIANT, Bundle, Contents, Variant
+from demur.bundle import DEFAULT_VARIANT, Bundle, Contents, Variant, Variants
 from demur.calibration import calibrate
 from demur.classifier import Classifier
 from demur.coc import Curve
-from demur.datasets import Dataset, Split
-from demur.deciding import decide, rule_for
-from demur.errors import ModelError, SettingError
+from demur.datasets import Dataset
+from demur.deciding import decide, rule_for, rule_of
+from demur.errors import SettingError
 from demur.fitting import fit_threshold
-from demur.held_out import HeldOut, Sample
+from demur.held_out import HeldOut, outputs_file, run_held_out
 from demur.items import Preprocessing
 from demur.operating_point import Goal, OperatingPoint
 from demur.outcomes import Outcome
 from demur.runtime import Device
 from demur.shortfall import unsupported_cap, with_supported_caps
 from demur.store import Store, check_model_name
+from demur.variants import candidates
+from demur.variants.making import Made, Maker
 
 MODEL_FILE = "model.onnx"
 
@@ -33,6 +36,7 @@ class Summary(NamedTuple):
     split: Literal["test", "certifying"]
     outcome: Outcome
     curve: Curve
+    variant: str  # The one that this machine serves.
 
 
 class Published(NamedTuple):
@@ -61,56 +65,61 @@ def publish(
     extra_files: Iterable[Path] = (),
     provenance: Mapping[str, JsonValue] | None = None,
     device: Device = "auto",
+    variants: Variants = "auto",
 ) -> Published:
     """A goal that this model cannot be shown to meet still gives a bundle, which defers all."""
     check_model_name(name)
     check_goal(goal, dataset)
-    classifier = Classifier(model_file, preprocessing, device)
     classes = dataset.classes
-    held_out = HeldOut(
-        run_sample(classifier, dataset.tuning, len(classes)),
-        run_sample(classifier, dataset.certifying, len(classes)),
-        run_sample(classifier, dataset.test, len(classes)) if dataset.test else None,
-    )
+    classifier = Classifier(model_file, preprocessing, device)
+    held_out, ran_on = run_held_out(classifier, dataset), classifier.device
+    del classifier
     calibration = calibrate(held_out.tuning.logits, held_out.tuning.labels)
-    variant = Variant(
-        model_file=MODEL_FILE,
-        outputs_file=f"outputs-{DEFAULT_VARIANT}.npz",
-        calibration=calibration,
+    float32 = Variant(
+        model_file=MODEL_FILE, outputs_file=outputs_file(DEFAULT_VARIANT), calibration=calibration
     )
     threshold = fit_threshold(goal, calibration, held_out, classes)
-    contents = Contents(
-        classes=classes,
-        preprocessing=preprocessing,
-        variants={DEFAULT_VARIANT: variant},
-        operating_point=OperatingPoint.of(goal, {DEFAULT_VARIANT: threshold}),
-        provenance={"data": dataset.description, **(provenance or {})},
-    )
-    with tempfile.TemporaryDirectory() as scratch:
-        outputs_file = Path(scratch, variant.outputs_file)
-        held_out.save(outputs_file)
-        files = {path.name: path for path in (*extra_files, outputs_file)}
-        bundle = store.publish(name, contents, {**files, MODEL_FILE: model_file})
-    return Published(bundle, summarize(bundle))
+    rule = rule_of(calibration, goal, threshold, classes)
+    decided = decide(held_out.tuning.logits, rule, held_out.tuning.doubts)
+
+    with tempfile.TemporaryDirectory(prefix="demur-") as scratch:
+        folder = Path(scratch)
+        given = {path.name: path for path in extra_files} | {MODEL_FILE: model_file}
+        for file_name, path in given.items():
+            shutil.copyfile(path, folder / file_name)
+        maker = Maker(folder / MODEL_FILE, preprocessing, ran_on, dataset, decided, variants)
+        maker.make()
+        made = {DEFAULT_VARIANT: Made(float32, held_out), **maker.made}
+        thresholds = {DEFAULT_VARIANT: threshold} | {
+            key: fit_threshold(goal, each.variant.calibration, each.held_out, classes)
+            for key, each in maker.made.items()
+        }
+        contents = Contents(
+            classes=classes,
+            preprocessing=preprocessing,
+            variants={key: each.variant for key, each in made.items()},
+            left_out=maker.left_out,
+            operating_point=OperatingPoint.of(goal, thresholds),
+            provenance={"data": dataset.description, **(provenance or {})},
+        )
+        file_names = set(given)
+        for variant, outputs in made.values():
+            outputs.save(folder / variant.outputs_file)
+            file_names |= variant.files
+        bundle = store.publish(name, contents, {each: folder / each for each in sorted(file_names)})
+    served = candidates(bundle, contents.operating_point, ran_on)[0]
+    return Published(bundle, summarize(bundle, served))
 
 
-def summarize(bundle: Bundle) -> Summary:
-    manifest, held_out = bundle.manifest, HeldOut.of(bundle)
-    calibration = manifest.variants[DEFAULT_VARIANT].calibration
-    rule = rule_for(calibration, manifest.operating_point, DEFAULT_VARIANT, bundle.classes)
+def summarize(bundle: Bundle, variant: str = DEFAULT_VARIANT) -> Summary:
+    manifest, held_out = bundle.manifest, HeldOut.of(bundle, variant)
+    calibration = manifest.variants[variant].calibration
+    rule = rule_for(calibration, manifest.operating_point, variant, bundle.classes)
     sample = held_out.test or held_out.certifying
     decided = decide(sample.logits, rule)
     return Summary(
         "test" if held_out.test else "certifying",
         Outcome.of(sample, rule, bundle.classes),
         Curve.of(decided.score, decided.predicted == sample.labels),
+        variant,
     )
-
-
-def run_sample(classifier: Classifier, split: Split, classes: int) -> Sample:
-    logits, doubts = classifier.run_split(split)
-    if logits.shape[1:] != (classes,):
-        raise ModelError(
-            f"The model gives {logits[0].size} scores for an item, and there are {classes} classes."
-        )
-    return Sample(logits, split.labels, doubts)

@@ -53,7 +53,7 @@ def cuda_usable() -> bool:
 
 
 def likely_device(device: Device) -> Literal["cpu", "cuda"]:
-    """What "auto" stands for. Only a loaded model knows for sure: CUDA's libraries may be missing."""
+    """What "auto" stands for. Only a loaded model is sure: CUDA may lack its libraries."""
     if device == "auto":
         return "cuda" if cuda_usable() else "cpu"
     return device
@@ -98,7 +98,7 @@ class Session:
         return output
 
     def run_bound(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
-        """As `run`, through I/O binding: the inputs go to the device first, and one output returns."""
+        """As `run`, through I/O binding, so that only the first output leaves the device."""
         try:
             binding = self._session.io_binding()
             for name, array in feeds.items():

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from demur.bundle import DEFAULT_VARIANT, Bundle
+from demur.bundle import Bundle
 from demur.classifier import CHUNK, Classifier
 from demur.datasets import DataOptions
 from demur.datasets.unlabelled import Unlabelled, list_unlabelled
@@ -13,6 +13,7 @@ from demur.errors import ItemError
 from demur.items import Prepared
 from demur.progress import track
 from demur.runtime import Device
+from demur.variants import Chosen, open_classifier
 
 
 class Scored(NamedTuple):
@@ -25,17 +26,22 @@ class Scored(NamedTuple):
 
 
 def score(
-    bundle: Bundle, data: Path | str, options: DataOptions | None = None, device: Device = "auto"
+    bundle: Bundle,
+    data: Path | str,
+    options: DataOptions | None = None,
+    device: Device = "auto",
+    variant: str | None = None,
 ) -> Iterator[Scored]:
     """A result for each item, in order, at the bundle's default operating point."""
     found = list_unlabelled(Path(data), options or DataOptions(), bundle.manifest.preprocessing)
-    return _results(bundle, Classifier.of(bundle, DEFAULT_VARIANT, device), found)
+    return _results(bundle, open_classifier(bundle, wanted=variant, device=device), found)
 
 
-def _results(bundle: Bundle, classifier: Classifier, found: Unlabelled) -> Iterator[Scored]:
+def _results(bundle: Bundle, chosen: Chosen[Classifier], found: Unlabelled) -> Iterator[Scored]:
     manifest, count = bundle.manifest, len(found.items)
-    calibration = manifest.variants[DEFAULT_VARIANT].calibration
-    rule = rule_for(calibration, manifest.operating_point, DEFAULT_VARIANT, bundle.classes)
+    variant, classifier = chosen
+    calibration = manifest.variants[variant].calibration
+    rule = rule_for(calibration, manifest.operating_point, variant, bundle.classes)
     starts = range(0, count, CHUNK)
     for start in track(starts, f"Deciding {count:,} items", len(starts)):
         indices = range(start, min(start + CHUNK, count))

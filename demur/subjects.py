@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from demur.bundle import DEFAULT_VARIANT, Bundle
 from demur.calibration import Calibration, calibrate
 from demur.coc import Curve
-from demur.deciding import Rule, decide, rule_for
+from demur.deciding import Rule, decide, rule_of
 from demur.errors import DataError
 from demur.fitting import fit_threshold
 from demur.held_out import HeldOut, Sample
@@ -35,6 +35,7 @@ class Subject:
     given: Sample | None = None  # every row of a file of saved outputs
     # Whether the test items are new, or for the most part the ones that set the threshold.
     split: Literal["test", "certifying"] = "test"
+    variant: str | None = None
 
     @classmethod
     def of_outputs(cls, name: str, outputs: SavedOutputs, goal: Goal) -> Self:
@@ -52,36 +53,34 @@ class Subject:
 
     @classmethod
     def of_bundle(
-        cls, bundle: Bundle, test: Sample | None = None, goal: Goal | None = None
+        cls,
+        bundle: Bundle,
+        test: Sample | None = None,
+        point: OperatingPoint | None = None,
+        variant: str = DEFAULT_VARIANT,
     ) -> Self:
         """By default, with the test outputs and the operating point that it was published with."""
-        held_out = HeldOut.of(bundle)
+        held_out = HeldOut.of(bundle, variant)
         if (test := test or held_out.test) is None:
             raise DataError(
                 f"{bundle.name} was published with no test items. Give some with --data."
             )
-        calibration = bundle.manifest.variants[DEFAULT_VARIANT].calibration
-        point = bundle.manifest.operating_point
-        threshold = (
-            fit_threshold(goal, calibration, held_out, bundle.classes)
-            if goal
-            else point.thresholds[DEFAULT_VARIANT]
-        )
+        point = point or bundle.manifest.operating_point
         return cls(
             f"{bundle.name}/{bundle.version}",
             bundle.classes,
-            calibration,
-            goal or point.goal,
-            threshold,
+            bundle.manifest.variants[variant].calibration,
+            point.goal,
+            point.thresholds[variant],
             held_out.tuning,
             test,
             split="certifying" if _repeats(test, held_out.certifying) else "test",
+            variant=variant,
         )
 
     @property
     def rule(self) -> Rule:
-        point = OperatingPoint.of(self.goal, {DEFAULT_VARIANT: self.threshold})
-        return rule_for(self.calibration, point, DEFAULT_VARIANT, self.classes)
+        return rule_of(self.calibration, self.goal, self.threshold, self.classes)
 
     def confidence_curve(self, sample: Sample) -> Curve:
         """Ranked by the log-odds of the calibrated confidence, with no class rule."""

@@ -8,6 +8,8 @@ from demur.arrays import Logits
 from demur.bundle import Bundle
 from demur.datasets import DataOptions, evaluation_split
 from demur.errors import SettingError
+from demur.fitting import fit_operating_point
+from demur.held_out import run_sample
 from demur.items import ImagePreprocessing
 from demur.operating_point import Goal
 from demur.outputs import read_logits, read_outputs
@@ -31,11 +33,13 @@ def load(
     *,
     ood: Sequence[Path] = (),
     noise: float = 0,
+    variant: str | None = None,
 ) -> Loaded:
     """Without a goal, a bundle keeps its own and saved outputs get the default."""
     path, (name, _, version) = Path(model), model.partition("/")
     if not path.is_file() and path.suffix.lower() not in _OUTPUT_SUFFIXES:
-        return _run(Store(store).open(name, version or None), data, options, goal, ood, noise)
+        bundle = Store(store).open(name, version or None)
+        return _run(bundle, data, options, goal, ood, noise, variant)
     if data:
         raise SettingError(f"--data is for a model, and {model} holds outputs with their labels.")
     subject = Subject.of_outputs(path.name, read_outputs(path, options), goal or Goal())
@@ -49,21 +53,19 @@ def _run(
     goal: Goal | None,
     ood: Sequence[Path],
     noise: float,
+    wanted: str | None,
 ) -> Loaded:
     # onnxruntime takes a while to load, and saved outputs have no need of it.
-    from demur.classifier import Classifier
-    from demur.publishing import run_sample
     from demur.unfamiliar import foreign_logits, noisy_logits
+    from demur.variants import open_classifier
 
-    if goal:
-        goal.check_classes(bundle.classes)
-    if not data and not ood:
-        return Loaded(Subject.of_bundle(bundle, goal=goal), {})
+    point = fit_operating_point(bundle, goal) if goal else None
     split = evaluation_split(data, bundle, options) if data else None
-    classifier, preprocessing = Classifier.of(bundle), bundle.manifest.preprocessing
+    variant, classifier = open_classifier(bundle, point, wanted=wanted)
+    preprocessing = classifier.preprocessing
     unfamiliar = {str(other): foreign_logits(classifier, other, options) for other in ood}
     test = run_sample(classifier, split, len(bundle.classes)) if split else None
     if split and noise and isinstance(preprocessing, ImagePreprocessing):
         noisy = noisy_logits(classifier, preprocessing, split, noise)
         unfamiliar[f"Gaussian noise of {noise:g}"] = noisy
-    return Loaded(Subject.of_bundle(bundle, test, goal), unfamiliar)
+    return Loaded(Subject.of_bundle(bundle, test, point, variant), unfamiliar)

@@ -10,7 +10,7 @@ import typer
 from demur.errors import SettingError
 from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import JsonOption, StoreOption, errors
+from demur_cli.options import JsonOption, StoreOption, VariantOption, errors
 
 app = typer.Typer()
 
@@ -48,6 +48,7 @@ def evaluate(
     review_minutes: Annotated[
         float, typer.Option(min=0, help="Minutes a case, for the report's reviewer hours.")
     ] = 2,
+    variant: VariantOption = None,
     store: StoreOption = Path("model_store"),
     target_accuracy: goals.TargetAccuracyOption = None,
     max_delegation: goals.MaxDelegationOption = None,
@@ -87,7 +88,9 @@ def evaluate(
         ignore_column=ignore_column,
         decimal=decimal,
     )
-    subject, unfamiliar = load(model, store, data, options, goal, ood=ood or (), noise=noise)
+    subject, unfamiliar = load(
+        model, store, data, options, goal, ood=ood or (), noise=noise, variant=variant
+    )
     result = evaluation.evaluate(subject, unfamiliar)
     if as_json:
         print(result.model_dump_json())
@@ -114,6 +117,7 @@ def compare(
         ),
     ] = None,
     as_json: JsonOption = False,
+    variant: VariantOption = None,
     store: StoreOption = Path("model_store"),
     target_accuracy: goals.TargetAccuracyOption = None,
     max_delegation: goals.MaxDelegationOption = None,
@@ -156,7 +160,9 @@ def compare(
         ignore_column=ignore_column,
         decimal=decimal,
     )
-    subjects = [load(model, store, data, options, goal).subject for model in models]
+    subjects = [
+        load(model, store, data, options, goal, variant=variant).subject for model in models
+    ]
     if len({subject.name for subject in subjects}) < len(subjects):
         subjects = [replace(each, name=name) for each, name in zip(subjects, models, strict=True)]
     result = comparison.compare(subjects, cost)

@@ -28,6 +28,8 @@ def print_evaluation(result: Evaluation) -> None:
     print_outcome(result.name, operation.goal, operation.threshold, operation.outcome, result.split)
     if rule := plain_words.rule(operation.threshold):
         console.print(rule)
+    if result.variant:
+        console.print(f"These figures are of the variant {result.variant}.")
     if result.split == "certifying":
         console.print(plain_words.REUSED_ITEMS, style="yellow")
 

@@ -11,7 +11,7 @@ from demur.errors import SettingError
 from demur.store import DEFAULT_STORE, Store
 from demur_cli import data_options as data_flags
 from demur_cli import goals
-from demur_cli.options import StoreOption, console
+from demur_cli.options import StoreOption, VariantsOption, console
 
 if TYPE_CHECKING:
     from demur.datasets import Dataset
@@ -81,6 +81,7 @@ def import_(
     max_tokens: Annotated[
         int | None, _option("Texts", "Its window. A longer text is deferred.", "N")
     ] = None,
+    variants: VariantsOption = "auto",
     target_accuracy: goals.TargetAccuracyOption = None,
     max_delegation: goals.MaxDelegationOption = None,
     error_cost: goals.ErrorCostOption = None,
@@ -118,6 +119,7 @@ def import_(
             bgr=bgr,
             tokenizer=tokenizer,
             max_tokens=max_tokens,
+            variants=variants,
         ),
         options=data_flags.data_options(
             group=group,

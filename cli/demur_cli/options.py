@@ -1,7 +1,7 @@
 """What several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 from rich.console import Console
@@ -12,5 +12,18 @@ errors = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 
 StoreOption = Annotated[
     Path, typer.Option("--store", envvar="DEMUR_STORE", help="The folder of bundles.")
+]
+VariantOption = Annotated[
+    str | None,
+    typer.Option(
+        "--variant",
+        envvar="DEMUR_VARIANT",
+        help="Run this variant, such as float32.",
+        show_default="the one that is served",
+    ),
+]
+VariantsOption = Annotated[
+    Literal["auto", "all", "none"],
+    typer.Option("--variants", help="Faster variants to make: those that pay, all, or none."),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print JSON, for a program to read.")]

@@ -13,7 +13,7 @@ from demur.errors import DataError, SettingError
 from demur.spreadsheets import as_cell
 from demur.store import DEFAULT_STORE, Store
 from demur_cli import data_options as data_flags
-from demur_cli.options import StoreOption, errors
+from demur_cli.options import StoreOption, VariantOption, errors
 
 if TYPE_CHECKING:
     from demur.scoring import Scored
@@ -36,6 +36,7 @@ def score(
     store: StoreOption = DEFAULT_STORE,
     version: Annotated[str | None, typer.Option(help="By default, the newest.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to run.")] = "auto",
+    variant: VariantOption = None,
     label_column: data_flags.LabelColumnOption = None,
     image_column: data_flags.ImageColumnOption = None,
     text_column: data_flags.TextColumnOption = None,
@@ -55,7 +56,7 @@ def score(
         decimal=decimal,
     )
     bundle = Store(store).open(name, version)
-    results = scoring.score(bundle, data, options, device)
+    results = scoring.score(bundle, data, options, device, variant)
     if output:
         with output.open("w", encoding="utf-8", newline="") as file:
             counts = _write(results, file)

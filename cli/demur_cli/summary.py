@@ -12,13 +12,15 @@ if TYPE_CHECKING:
 
 
 def print_summary(published: "Published") -> None:
-    from demur.bundle import DEFAULT_VARIANT
+    from demur import plain_words
     from demur.wording import percent
 
-    bundle, (split, outcome, curve) = published
+    bundle, (split, outcome, curve, variant) = published
     point = bundle.manifest.operating_point
-    threshold = point.thresholds[DEFAULT_VARIANT]
+    threshold = point.thresholds[variant]
     console.print(f"Published {bundle.name} version {bundle.version} in {bundle.folder}.")
+    for sentence in plain_words.variants(bundle.manifest, variant):
+        console.print(sentence)
     if split == "test":
         console.print(
             f"On the test items: accuracy {percent(curve.accuracy[-1], 1)} with nothing deferred, "

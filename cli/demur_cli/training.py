@@ -9,7 +9,7 @@ import typer
 from demur.store import DEFAULT_STORE, Store, check_model_name
 from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import StoreOption
+from demur_cli.options import StoreOption, VariantsOption
 
 app = typer.Typer()
 
@@ -72,6 +72,7 @@ def train(
     ignore_column: reading.IgnoreColumnOption = None,
     decimal: reading.DecimalOption = None,
     device: DeviceOption = "auto",
+    variants: VariantsOption = "auto",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Train a classifier, certify it for a goal and publish it. Run it again to resume."""
@@ -120,7 +121,13 @@ def train(
     if os.environ.get("RANK", "0") == "0":
         reading.print_splits(dataset)
     published = demur_training.train(
-        dataset, name=name, recipe=recipe, goal=goal, store=Store(store), device=device
+        dataset,
+        name=name,
+        recipe=recipe,
+        goal=goal,
+        store=Store(store),
+        device=device,
+        variants=variants,
     )
     if published:
         print_summary(published)

@@ -84,6 +84,7 @@ def import_model(
             goal=goal,
             store=store or Store(),
             extra_files=extra_files,
+            variants=settings.variants,
             provenance={"imported": {**source}},
         )
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from demur.bundle import Variants
 from demur.items.pixels import Interpolation
 
 
@@ -28,3 +29,4 @@ class ImportSettings:
 
     tokenizer: Path | str | None = None
     max_tokens: int | None = None
+    variants: Variants = "auto"

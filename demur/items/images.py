@@ -13,6 +13,7 @@ from PIL import ExifTags, Image, ImageSequence, UnidentifiedImageError
 
 from demur.errors import ItemError, ItemTooLargeError
 from demur.items.base import Item
+from demur.items.thumbnails import read_plain_png
 
 MAX_PIXELS = 80_000_000
 MAX_PAGES = 1_000
@@ -47,6 +48,8 @@ def read_picture(item: Item, *, at_least: tuple[int, int] | None = None) -> Pict
         raise ItemError("This model takes an image file, and got a text.")
     if isinstance(item, np.ndarray):
         return Picture(_from_pixels(item), False)
+    if plain := read_plain_png(item):
+        return Picture(plain, False)
     try:
         image = _open(item)
         has_more_pages = _has_frames(image) and len(_page_sizes(image)) > 1

@@ -2,17 +2,18 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from functools import partial
+from typing import NamedTuple
 
-from numpy.typing import NDArray
-
-from demur.bundle import DEFAULT_VARIANT, Bundle
+from demur.bundle import Bundle
 from demur.deciding import Rule, rule_for
 from demur.errors import DemurError
-from demur.items import Item, Prepared
+from demur.operating_point import OperatingPoint
+from demur.runtime import Device
 from demur.store import Store
+from demur.variants import Chosen, Runner, open_classifier
 from demur_service.control import open_bundle
 from demur_service.errors import UnavailableError
 from demur_service.registry import ModelState, Registry
@@ -21,16 +22,19 @@ log = logging.getLogger(__name__)
 
 _RELOAD_SECONDS = 5
 
+# Chooses a bundle's variant for an operating point, and loads it.
+Loader = Callable[[Bundle, OperatingPoint], Chosen[Runner]]
 
-class Runner(Protocol):
-    """A loaded model, in this process or in the one that owns a GPU."""
 
-    @property
-    def device(self) -> str: ...
+def local_loader(device: Device, threads: int, wanted: str | None) -> Loader:
+    """For models that run in this process."""
+    return partial(open_classifier, wanted=wanted, device=device, threads=threads)
 
-    def prepare(self, item: Item) -> Prepared: ...
 
-    def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]: ...
+class _Load(NamedTuple):
+    # Those that the goal was certified for. With others, the choice is made again.
+    variants: set[str]
+    result: asyncio.Future[tuple[Bundle, Chosen[Runner]]]
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,11 @@ class Deployment:
 
 
 class Deployments:
-    def __init__(self, registry: Registry, store: Store, load: Callable[[Bundle], Runner]) -> None:
+    def __init__(self, registry: Registry, store: Store, load: Loader) -> None:
         self._registry = registry
         self._store = store
         self._load = load
-        self._loading: dict[tuple[str, str], asyncio.Future[tuple[Bundle, Runner]]] = {}
+        self._loading: dict[tuple[str, str], _Load] = {}
         self._deployed: dict[str, Deployment] = {}
 
     @property
@@ -70,41 +74,41 @@ class Deployments:
             deployment = self._deployed[name] = await self._deploy(name)
         return deployment
 
-    async def load(self, state: ModelState, version: str) -> tuple[Bundle, Runner]:
+    async def load(self, state: ModelState, version: str) -> Served:
         """Load a version once, however many wait for it."""
         state.version(version)
-        which = (state.name, version)
-        if which not in self._loading:
-            self._loading[which] = asyncio.ensure_future(self._load_or_retry_later(state, version))
-        return await asyncio.shield(self._loading[which])
+        point = await self._registry.point_in_force(state, version)
+        loading = self._loading.get((state.name, version))
+        if loading is None or loading.variants != point.thresholds.keys():
+            result = asyncio.ensure_future(self._load_or_retry_later(state, version, point))
+            loading = self._loading[state.name, version] = _Load(set(point.thresholds), result)
+        bundle, (variant, runner) = await asyncio.shield(loading.result)
+        calibration = bundle.manifest.variants[variant].calibration
+        rule = rule_for(calibration, point, variant, bundle.classes)
+        return Served(bundle, variant, runner, point.id, rule)
 
     async def _deploy(self, name: str) -> Deployment:
         revision, state = self._registry.revision, self._registry.models[name]
         try:
-            live = await self._serve(state, state.live)
+            live = await self.load(state, state.live)
         except DemurError as error:
             raise UnavailableError(
                 f"Version {state.live} of {name} cannot be loaded. The service's log says why."
             ) from error
         try:
-            shadow = await self._serve(state, state.shadow) if state.shadow else None
+            shadow = await self.load(state, state.shadow) if state.shadow else None
         except DemurError:
             shadow = None  # It is logged, and a shadow must never stop the live version.
         for version in state.versions.keys() - {state.live, state.shadow}:
             self._loading.pop((name, version), None)
         return Deployment(revision, state, live, shadow)
 
-    async def _serve(self, state: ModelState, version: str) -> Served:
-        bundle, runner = await self.load(state, version)
-        point = await self._registry.point_in_force(state, version)
-        calibration = bundle.manifest.variants[DEFAULT_VARIANT].calibration
-        rule = rule_for(calibration, point, DEFAULT_VARIANT, bundle.classes)
-        return Served(bundle, DEFAULT_VARIANT, runner, point.id, rule)
-
-    async def _load_or_retry_later(self, state: ModelState, version: str) -> tuple[Bundle, Runner]:
+    async def _load_or_retry_later(
+        self, state: ModelState, version: str, point: OperatingPoint
+    ) -> tuple[Bundle, Chosen[Runner]]:
         try:
             bundle = await asyncio.to_thread(open_bundle, self._store, state, version)
-            return bundle, await asyncio.to_thread(self._load, bundle)
+            return bundle, await asyncio.to_thread(self._load, bundle, point)
         except DemurError as error:
             log.error("Cannot serve %s/%s: %s", state.name, version, error)
             asyncio.get_running_loop().call_later(

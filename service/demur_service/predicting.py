@@ -1,14 +1,13 @@
 """A worker's side of predicting, whatever the protocol: who asks, which model, and the reply."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from demur.bundle import Bundle
 from demur_service.batching import Batcher
 from demur_service.capacity import shortage
-from demur_service.deployments import Deployment, Deployments, Runner
+from demur_service.deployments import Deployment, Deployments, Loader
 from demur_service.errors import UnavailableError
 from demur_service.recording import Recorder, StaleError
 from demur_service.records import Location
@@ -24,7 +23,7 @@ _REFUSAL_SECONDS = 1.0
 class Predictor:
     """Callers and models are cached here. Redis refuses a batch if that cache was out of date."""
 
-    def __init__(self, service: Service, load: Callable[[Bundle], Runner]) -> None:
+    def __init__(self, service: Service, load: Loader) -> None:
         self._service = service
         self._registry = service.registry
         self.deployments = Deployments(service.registry, service.store, load)

@@ -12,6 +12,7 @@ import torch
 from pydantic import JsonValue
 from safetensors.torch import save_file
 
+from demur.bundle import Variants
 from demur.datasets import Dataset
 from demur.items import preprocessor_for
 from demur.operating_point import Goal
@@ -40,12 +41,13 @@ def train(
     goal: Goal | None = None,
     store: Store | None = None,
     device: Device = "auto",
+    variants: Variants = "auto",
 ) -> Published | None:
     """Train, export, certify and publish. The same call resumes a run that was interrupted.
 
     Under `torchrun` the first process publishes, and the others return None.
     """
-    with start_job(name, goal or Goal(), store or Store(), dataset, device) as job:
+    with start_job(name, goal or Goal(), store or Store(), dataset, device, variants) as job:
         recipe = complete(recipe or Recipe(), dataset, job.team)
         return job.run(build_members(dataset, recipe, job.folder), dataset, recipe)
 
@@ -57,6 +59,7 @@ class Job:
     store: Store
     team: Team
     folder: Path
+    variants: Variants
 
     def run(
         self,
@@ -108,6 +111,7 @@ class Job:
             goal=self.goal,
             store=self.store,
             device="cpu" if self.team.device.type == "cpu" else "auto",
+            variants=self.variants,
             extra_files=(*model.files, self.folder / WEIGHTS_FILE),
             provenance={
                 "recipe": recipe.model_dump(mode="json"),
@@ -127,14 +131,19 @@ class Job:
 
 @contextmanager
 def start_job(
-    name: str, goal: Goal, store: Store, dataset: Dataset, device: Device
+    name: str,
+    goal: Goal,
+    store: Store,
+    dataset: Dataset,
+    device: Device,
+    variants: Variants = "auto",
 ) -> Iterator[Job]:
     """Refuses now what would otherwise fail only after the last epoch."""
     check_model_name(name)
     check_goal(goal, dataset)
     store.root.mkdir(parents=True, exist_ok=True)
     with join_team(device) as team, tempfile.TemporaryDirectory() as folder:
-        yield Job(name, goal, store, team, Path(folder))
+        yield Job(name, goal, store, team, Path(folder), variants)
 
 
 def all_weights(members: Sequence[Model]) -> torch.nn.Module:

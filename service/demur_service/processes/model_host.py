@@ -7,6 +7,7 @@ import threading
 from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from multiprocessing.connection import Client, Connection, Listener
 from pathlib import Path
 from queue import SimpleQueue
@@ -20,19 +21,32 @@ from demur.bundle import Bundle
 from demur.classifier import Classifier
 from demur.errors import DemurError
 from demur.items import preprocessor_for
+from demur.operating_point import OperatingPoint
+from demur.variants import Chosen, choose
+from demur_service.deployments import Loader
 from demur_service.errors import UnavailableError
 from demur_service.processes.orders import Orders, Ready
+from demur_service.settings import Settings
+
+
+def hosted_loader(address: Path, settings: Settings) -> Loader:
+    def load(bundle: Bundle, point: OperatingPoint) -> Chosen["HostedModel"]:
+        hosted = partial(HostedModel, address, bundle)
+        return choose(bundle, point, hosted, settings.device, settings.variant)
+
+    return load
 
 
 class HostedModel:
     """A `Runner`. Its connection stands for the model: the host unloads what nobody holds."""
 
-    def __init__(self, address: Path, bundle: Bundle) -> None:
+    def __init__(self, address: Path, bundle: Bundle, variant: str) -> None:
         self._address = str(address)
-        self._folder = bundle.folder
+        self._which = (bundle.folder, variant)
         self._connection: Connection | None = None
         self._talking = threading.Lock()
-        self.prepare = preprocessor_for(bundle.manifest.preprocessing, bundle.folder).prepare
+        preprocessing = bundle.manifest.preprocessing_of(variant)
+        self.prepare = preprocessor_for(preprocessing, bundle.folder).prepare
         self.device: str = self._ask(None)
 
     def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -43,7 +57,7 @@ class HostedModel:
         with self._talking:
             try:
                 self._connection = self._connection or Client(self._address)
-                self._connection.send((self._folder, arrays))
+                self._connection.send((self._which, arrays))
                 reply = self._connection.recv()
             except (OSError, EOFError) as error:
                 self._connection = None
@@ -62,7 +76,7 @@ class _Job(NamedTuple):
 class _Host:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
-        self._loaded: WeakValueDictionary[Path, Classifier] = WeakValueDictionary()
+        self._loaded: WeakValueDictionary[tuple[Path, str], Classifier] = WeakValueDictionary()
         self._loading = threading.Lock()
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
 
@@ -80,9 +94,9 @@ class _Host:
     def _talk(self, connection: Connection) -> None:
         with connection, suppress(EOFError, OSError):
             while True:
-                folder, arrays = connection.recv()
+                which, arrays = connection.recv()
                 try:
-                    classifier = self._loaded.get(folder) or self._load(folder)
+                    classifier = self._loaded.get(which) or self._load(*which)
                     reply = self._logits(classifier, arrays) if arrays else classifier.device
                 except DemurError as error:
                     connection.send(error)
@@ -94,14 +108,15 @@ class _Host:
         self._jobs.put(job)
         return job.logits.result()
 
-    def _load(self, folder: Path) -> Classifier:
+    def _load(self, folder: Path, variant: str) -> Classifier:
         with self._loading:
-            classifier = self._loaded.get(folder) or Classifier.of(
+            classifier = self._loaded.get((folder, variant)) or Classifier.of(
                 Bundle.open(folder),
+                variant,
                 device=self._orders.settings.device,
                 threads=self._orders.threads,
             )
-            self._loaded[folder] = classifier
+            self._loaded[folder, variant] = classifier
             return classifier
 
 

@@ -3,22 +3,19 @@
 import asyncio
 import gc
 import socket
-from collections.abc import Callable
 
 import uvicorn
 import uvloop
 
-from demur.bundle import Bundle
-from demur.classifier import Classifier
 from demur_service.api.app import create_app
 from demur_service.api.gateway import Gateway
 from demur_service.database import Database
-from demur_service.deployments import Runner
+from demur_service.deployments import Loader, local_loader
 from demur_service.periodic import every
 from demur_service.predicting import Predictor
 from demur_service.processes.children import STOP_SECONDS
 from demur_service.processes.connections import PacedConnection, drop_slow
-from demur_service.processes.model_host import HostedModel
+from demur_service.processes.model_host import hosted_loader
 from demur_service.processes.orders import Orders, Ready
 from demur_service.service import Service
 
@@ -45,13 +42,10 @@ class _Server(uvicorn.Server):
         await super().shutdown(sockets)
 
 
-def _loader(orders: Orders) -> Callable[[Bundle], Runner]:
-    def load(bundle: Bundle) -> Runner:
-        if orders.model_host:
-            return HostedModel(orders.model_host, bundle)
-        return Classifier.of(bundle, device="cpu", threads=orders.threads)
-
-    return load
+def _loader(orders: Orders) -> Loader:
+    if orders.model_host:
+        return hosted_loader(orders.model_host, orders.settings)
+    return local_loader("cpu", orders.threads, orders.settings.variant)
 
 
 async def work(orders: Orders) -> None:

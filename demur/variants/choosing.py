@@ -1,0 +1,118 @@
+"""Which variant runs. Serving, TorchServe, evaluating and scoring all choose here."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from numpy.typing import NDArray
+
+from demur.bundle import DEFAULT_VARIANT, Bundle, check_variant_name
+from demur.classifier import Classifier
+from demur.errors import DemurError, ModelError
+from demur.items import Item, Prepared
+from demur.operating_point import OperatingPoint
+from demur.runtime import Device, likely_device
+from demur.variants.probes import Probes
+
+log = logging.getLogger(__name__)
+
+
+class Runner(Protocol):
+    """A loaded model, in this process or in the one that owns a GPU."""
+
+    @property
+    def device(self) -> str: ...
+
+    def prepare(self, item: Item) -> Prepared: ...
+
+    def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]: ...
+
+
+Loaded = TypeVar("Loaded", bound=Runner, covariant=True)
+
+
+class Chosen(NamedTuple, Generic[Loaded]):
+    variant: str
+    runner: Loaded
+
+
+def candidates(
+    bundle: Bundle, point: OperatingPoint, device: Device, wanted: str | None = None
+) -> list[str]:
+    """The variants to try, fastest first. The last is always float32.
+
+    `wanted` overrides a variant's trial, but never its certificate or its device.
+    """
+    variants = bundle.manifest.variants
+    if wanted:
+        if obstacle := _obstacle(bundle, check_variant_name(wanted), point, device):
+            _give_way(bundle, wanted, obstacle)
+        names = [] if obstacle else [wanted]
+    else:
+        speeds = {
+            name: variant.trial.speedup
+            for name, variant in variants.items()
+            if variant.trial and variant.trial.passed and not _obstacle(bundle, name, point, device)
+        }
+        # One that was made for this device was also timed on it.
+        names = sorted(speeds, key=lambda name: (variants[name].device is None, -speeds[name]))
+    return list(dict.fromkeys([*names, DEFAULT_VARIANT]))
+
+
+def choose(
+    bundle: Bundle,
+    point: OperatingPoint,
+    load: Callable[[str], Loaded],
+    device: Device,
+    wanted: str | None = None,
+) -> Chosen[Loaded]:
+    """The first candidate that loads, and gives here the outputs that it was certified with."""
+    for name in candidates(bundle, point, device, wanted)[:-1]:
+        try:
+            return Chosen(name, _checked(bundle, name, load(name)))
+        except ModelError as error:
+            _give_way(bundle, name, error)
+    return Chosen(DEFAULT_VARIANT, load(DEFAULT_VARIANT))
+
+
+def open_classifier(
+    bundle: Bundle,
+    point: OperatingPoint | None = None,
+    *,
+    wanted: str | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+) -> Chosen[Classifier]:
+    """The chosen variant, loaded in this process. The default `point` is the bundle's own."""
+
+    def load(name: str) -> Classifier:
+        return Classifier.of(bundle, name, device, threads)
+
+    return choose(bundle, point or bundle.manifest.operating_point, load, device, wanted)
+
+
+def _obstacle(bundle: Bundle, name: str, point: OperatingPoint, device: Device) -> str | None:
+    if name == DEFAULT_VARIANT:
+        return None
+    if (variant := bundle.manifest.variants.get(name)) is None:
+        return "the bundle has no such variant."
+    if variant.device not in (None, likely_device(device)):
+        return f"it runs on {variant.device} only."
+    if name not in point.thresholds:
+        return "the goal is not certified for it."
+    return None
+
+
+def _checked(bundle: Bundle, name: str, runner: Loaded) -> Loaded:
+    variant = bundle.manifest.variants[name]
+    if variant.device not in (None, runner.device):
+        raise ModelError(f"it runs on {variant.device} only.")
+    if variant.probes_file:
+        probes = Probes.load(bundle.folder / variant.probes_file)
+        if not probes.are_answered_alike(runner, variant.calibration.temperature):
+            raise ModelError("its outputs on this machine differ from those that were certified.")
+    return runner
+
+
+def _give_way(bundle: Bundle, name: str, reason: str | DemurError) -> None:
+    log.warning("%s/%s is not run as %s: %s", bundle.name, bundle.version, name, reason)
