@@ -114,6 +114,15 @@ def queue(server, count=200_000):
         time_reviews(count + 200)
         print(f"A waiting case takes {(used(server) - before) * MB / count:.0f} bytes of Redis")
 
+        started = time.perf_counter()
+        oldest = server.admin.call("GET", "/models/echo/cases")
+        print(f"Listing the {len(oldest)} oldest cases: {time.perf_counter() - started:.3f} s")
+        started = time.perf_counter()
+        for case in oldest:
+            server.admin.decision(case)
+        each = 1000 * (time.perf_counter() - started) / len(oldest)
+        print(f"Reading an archived decision: {each:.1f} ms")
+
         # Work goes on during the backup, which makes its last step the longest.
         client.slowlog_reset()
         backup, started = server.folder / "backup.tar", time.perf_counter()

@@ -141,7 +141,8 @@ async def _restore_keys(tar: tarfile.TarFile, redis: Redis) -> None:
             else:
                 together.restore(name, each.milliseconds_to_live, each.dump, replace=True)
         await together.execute()
-    await redis.pipeline().hdel(draft, "mark").rename(draft, meta).execute()
+    await redis.hdel(draft, "mark")  # The items are in a new place.
+    await redis.rename(draft, meta)
 
 
 def _under(tar: tarfile.TarFile, folder: str) -> Iterator[tarfile.TarInfo]:

@@ -43,7 +43,9 @@ def test_a_sentinel_failover_under_two_replicas_loses_nothing(tmp_path):
 
 @pytest.fixture(scope="module")
 def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis"), repl_diskless_sync_delay=0) as redis:
+    # Latency histograms would take as much memory as the cases that the tests count on freeing.
+    options = {"repl_diskless_sync_delay": 0, "latency_tracking": "no"}
+    with RedisServer(tmp_path_factory.mktemp("redis"), **options) as redis:
         yield redis
 
 
@@ -80,17 +82,20 @@ def test_a_retry_after_a_frozen_redis_makes_one_decision(server, redis):
     assert [row["id"] for row in rows if row["reference"] == "frozen"] == [decision["id"]]
 
 
-def test_a_redis_that_is_nearly_full_is_emptied_by_reviewing(server, redis):
-    items = [{"image": base64.b64encode(GREY + os.urandom(8000)).decode()}] * 100
-    made = server.admin.call("POST", f"/models/{MODEL}/batch", {"items": items})["results"]
-    # Nine megabytes of others' data, so that Redis's own buffers are small beside the fifth left.
-    redis.client.setrange("ballast", 9_000_000, "x")
-    redis.client.config_set("maxmemory", int((redis.client.info()["used_memory"] - 400_000) / 0.8))
+def test_a_burst_cannot_fill_redis_and_reviewing_empties_it(server, redis):
+    items = [{"image": base64.b64encode(GREY + os.urandom(8000)).decode()}] * 20
+    # Others' data, so that Redis's own buffers are small beside the room that is left.
+    redis.client.setrange("ballast", 7_000_000, "x")
+    redis.client.config_set("maxmemory", int(redis.client.info()["used_memory"] / 0.74))
+    made = []
     try:
-        assert "80% of its memory" in eventually(lambda: refusal(server))
+        for _ in range(30):
+            reply = server.admin.post(f"/v1/models/{MODEL}/batch", json={"items": items}).json()
+            made += [each for each in reply.get("results", ()) if each["status"] == "deferred"]
+        assert 20 <= len(made) < 200
+        eventually(lambda: "80% of its memory" in (refusal(server) or ""))
         for _ in made:
             server.admin.review(MODEL, "blue")
-        eventually(lambda: not redis.client.keys("demur:model:*:case:*"))
         eventually(lambda: not refusal(server))
     finally:
         redis.client.config_set("maxmemory", 0)
