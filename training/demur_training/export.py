@@ -16,6 +16,17 @@ from demur.runtime import Session
 CHECKED_BATCHES = (1, 2, 7)
 # Against the largest logit. Reordered float32 sums stay a hundred times below this.
 _TOLERANCE = 1e-3
+# Past this the exporter moves the weights into a second file, which a bundle does not hold.
+_LARGEST_BYTES = 1536 * 2**20
+
+
+def check_size(module: nn.Module) -> None:
+    size = sum(tensor.nbytes for tensor in module.state_dict().values())
+    if size >= _LARGEST_BYTES:
+        raise ModelError(
+            f"The weights take {size / 2**30:.1f} GiB, and the limit is "
+            f"{_LARGEST_BYTES / 2**30:.1f} GiB. Use a smaller network, or fewer --members."
+        )
 
 
 def export_onnx(
@@ -28,6 +39,7 @@ def export_onnx(
     """
     from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
+    check_size(module)
     module.eval()
     axes = {0: "batch", 1: "length"} if free_length else {0: "batch"}
     try:

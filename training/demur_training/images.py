@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from demur.errors import SettingError
 from demur.items import ImagePreprocessing
 from demur_training import augmentation
 from demur_training.backbones import build_backbone, timm_config
@@ -55,9 +56,14 @@ class ImageNetwork(nn.Module):
         super().__init__()
         self.recipe = recipe
         self.backbone = build_backbone(recipe, channels)
-        with torch.no_grad():
-            blank = torch.zeros(1, channels, recipe.image_size, recipe.image_size)
-            features = self.backbone.eval()(blank).shape[1]
+        blank = torch.zeros(1, channels, recipe.image_size, recipe.image_size)
+        try:
+            with torch.no_grad():
+                features = self.backbone.eval()(blank).shape[1]
+        except (AssertionError, RuntimeError) as error:
+            raise SettingError(
+                f"{recipe.backbone} cannot take an --image-size of {recipe.image_size}: {error}"
+            ) from error
         self.head = ViewHead(features, classes, recipe.views)
 
     def forward(self, images: Tensor) -> Tensor:

@@ -44,7 +44,7 @@ _TEXT = Recipe(
     pretrained=True,
     epochs=5,
     batch_size=32,
-    learning_rate=1e-4,
+    learning_rate=2e-4,
     head_rate_factor=20,
     weight_decay=0.01,
 )
@@ -72,13 +72,14 @@ def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
 
 
 def _for_images(recipe: Recipe, preset: Preset, side: int) -> Recipe:
-    if not _starts_pretrained(recipe, preset, side):
+    defaults = (_PRETRAINED if _starts_pretrained(recipe, preset, side) else _FROM_SCRATCH)[preset]
+    backbone = recipe.over(defaults).backbone
+    if backbone in OWN_BACKBONES:
         largest = 32 if preset == "fast" and side > _THUMBNAIL_SIDE else _THUMBNAIL_SIDE
-        return _FROM_SCRATCH[preset].but(image_size=max(8, min(side, largest)))
-    defaults = _PRETRAINED[preset]
-    # Backbones pool their input by 32, and transformers cut it into patches of 14 or 16.
-    size = min(defaults.image_size, 32 * math.ceil(3 * side / 32))
-    if timm_config(recipe.over(defaults).backbone).fixed_input_size:
+        return defaults.but(image_size=max(8, min(side, largest)))
+    # timm's backbones pool their input by 32, or cut it into patches of 14 or 16.
+    size = min(_PRETRAINED[preset].image_size, 32 * math.ceil(3 * side / 32))
+    if timm_config(backbone).fixed_input_size:
         size = 112 * math.ceil(size / 112)
     return defaults.but(image_size=size)
 

@@ -104,8 +104,8 @@ def build_tables(protocol: Protocol, folder: Path, jobs: int = 1, device: Device
         "Out of distribution": (by_loss, columns("AUROC")),
     }
     caption = (
-        f"On the test items, in per cent: the mean ± the standard deviation over {protocol.seeds} "
-        'seeds. "Scaled" is after temperature scaling.'
+        "On the test items, in per cent: the mean ± the standard deviation over the seeds "
+        f'({protocol.seeds}). "Scaled" is after temperature scaling.'
     )
     sections = (
         f"## {title}\n\n{markdown_table('loss', runs, names)}"

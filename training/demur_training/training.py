@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from demur.store import Store, check_model_name
 from demur_training.building import as_served, build_members, training_split
 from demur_training.checkpoints import Checkpoint
 from demur_training.examples import Examples
-from demur_training.export import CHECKED_BATCHES, export_onnx
+from demur_training.export import CHECKED_BATCHES, check_size, export_onnx
 from demur_training.loop import best_epoch, fit
 from demur_training.model import Model
 from demur_training.presets import complete
@@ -68,6 +69,7 @@ class Job:
         recipe: Recipe,
         provenance: Mapping[str, JsonValue] | None = None,
     ) -> Published | None:
+        check_size(all_weights(members))
         model = members[0]
         preprocessor = preprocessor_for(model.preprocessing, self.folder)
         training = Examples(training_split(dataset), preprocessor, self.store.root)
@@ -88,7 +90,7 @@ class Job:
             history = fit(member.network, training, tuning, settings, self.team, checkpoint)
             kept = best_epoch(history, recipe)
             console.print(f"Keeping epoch {kept}.")
-            records.append({"kept_epoch": kept, "epochs": [{**epoch} for epoch in history]})
+            records.append({"kept_epoch": kept, "epochs": cast(JsonValue, history)})
             member.network.cpu()
         if not self.team.leads:
             return None

@@ -1,0 +1,192 @@
+"""The commands that put the experts' answers to work."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.table import Table
+
+from demur.store import DEFAULT_STORE, Store
+from demur.wording import percent
+from demur_cli import data_options as reading
+from demur_cli import goals
+from demur_cli.options import StoreOption, VariantsOption, console
+from demur_cli.training import DeviceOption, EpochsOption, RateOption
+
+if TYPE_CHECKING:
+    from demur.operating_point import Goal
+    from demur.reviews import Reviews
+    from demur_training.retraining import Retrained, Standing
+
+app = typer.Typer()
+
+_Name = Annotated[str, typer.Argument(help="The model.")]
+_Verdicts = Annotated[Path, typer.Option(help="A file from `demur decisions export --items`.")]
+_Items = Annotated[
+    Path | None, typer.Option(help="The export's items. By default the folder `items` beside it.")
+]
+_Version = Annotated[
+    str | None,
+    typer.Option("--from-version", help="By default the one that made the export's last decision."),
+]
+
+
+@app.command()
+def retrain(
+    name: _Name,
+    data: Annotated[Path, typer.Option(help="The data that the model was trained on.")],
+    verdicts: _Verdicts,
+    items: _Items = None,
+    version: _Version = None,
+    epochs: EpochsOption = None,
+    learning_rate: RateOption = None,
+    target_accuracy: goals.TargetAccuracyOption = None,
+    max_delegation: goals.MaxDelegationOption = None,
+    error_cost: goals.ErrorCostOption = None,
+    threshold: goals.ThresholdOption = None,
+    always_defer: goals.AlwaysDeferOption = None,
+    max_miss: goals.MaxMissOption = None,
+    confidence: goals.ConfidenceOption = None,
+    group: reading.GroupOption = None,
+    label_column: reading.LabelColumnOption = None,
+    image_column: reading.ImageColumnOption = None,
+    text_column: reading.TextColumnOption = None,
+    ignore_column: reading.IgnoreColumnOption = None,
+    decimal: reading.DecimalOption = None,
+    device: DeviceOption = "auto",
+    variants: VariantsOption = "auto",
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Fine-tune on the data and the experts' answers, and publish a candidate version."""
+    reviews = _read(verdicts, items, Store(store), name, version)
+    goal = _changed_goal(
+        reviews,
+        target_accuracy=target_accuracy,
+        max_delegation=max_delegation,
+        error_cost=error_cost,
+        threshold=threshold,
+        always_defer=always_defer,
+        max_miss=max_miss,
+        confidence=confidence,
+    )
+    options = reading.data_options(
+        group=group,
+        label_column=label_column,
+        image_column=image_column,
+        text_column=text_column,
+        ignore_column=ignore_column,
+        decimal=decimal,
+    )
+    from demur_training import Recipe, retraining
+
+    retrained = retraining.retrain(
+        reviews,
+        data,
+        store=Store(store),
+        options=options,
+        changes=Recipe.read(epochs=epochs, learning_rate=learning_rate),
+        goal=goal,
+        device=device,
+        variants=variants,
+    )
+    if retrained:
+        _print_comparison(retrained, reviews.bundle.version)
+
+
+@app.command()
+def recertify(
+    name: _Name,
+    verdicts: _Verdicts,
+    items: _Items = None,
+    version: _Version = None,
+    target_accuracy: goals.TargetAccuracyOption = None,
+    max_delegation: goals.MaxDelegationOption = None,
+    error_cost: goals.ErrorCostOption = None,
+    threshold: goals.ThresholdOption = None,
+    always_defer: goals.AlwaysDeferOption = None,
+    max_miss: goals.MaxMissOption = None,
+    confidence: goals.ConfidenceOption = None,
+    variants: VariantsOption = "auto",
+    store: StoreOption = DEFAULT_STORE,
+) -> None:
+    """Certify a model again on the traffic that was set aside, as a new version."""
+    from demur import recertifying
+    from demur_cli.summary import print_summary
+
+    reviews = _read(verdicts, items, Store(store), name, version)
+    goal = _changed_goal(
+        reviews,
+        target_accuracy=target_accuracy,
+        max_delegation=max_delegation,
+        error_cost=error_cost,
+        threshold=threshold,
+        always_defer=always_defer,
+        max_miss=max_miss,
+        confidence=confidence,
+    )
+    published = recertifying.recertify(reviews, store=Store(store), goal=goal, variants=variants)
+    print_summary(published)
+    _print_next_step(name, published.bundle.version)
+
+
+def _read(
+    export: Path, items: Path | None, store: Store, name: str, version: str | None
+) -> "Reviews":
+    from demur.reviews import read_reviews
+
+    reviews = read_reviews(export, items, store, name, version)
+    for note in reviews.notes:
+        console.print(note)
+    return reviews
+
+
+def _changed_goal(reviews: "Reviews", **options: Any) -> "Goal":
+    """The bundle's goal with what the options change. A new aim must not drop its class rules."""
+    from demur.operating_point import Goal
+
+    kept = reviews.bundle.manifest.operating_point.goal.model_dump()
+    given = goals.goal_from(**options).model_dump()
+    aims = ("target_accuracy", "max_delegation", "error_cost", "threshold")
+    named = {name for name, value in options.items() if value is not None}
+    changed = named.union(aims) if named.intersection(aims) else named
+    return Goal.model_validate(kept | {name: given[name] for name in changed})
+
+
+def _print_comparison(retrained: "Retrained", live_version: str) -> None:
+    from demur import plain_words
+
+    bundle, candidate = retrained.published.bundle, retrained.candidate
+    goal = bundle.manifest.operating_point.goal
+    console.print(f"Published {bundle.name} version {bundle.version} in {bundle.folder}.\n")
+    table = Table("", f"version {live_version}", f"candidate {bundle.version}", box=None)
+    live = _figures(retrained.live)
+    for row, figure in _figures(candidate).items():
+        table.add_row(row, live[row], figure)
+    console.print(table)
+    console.print(f"\nThe goal: {goal}. Both thresholds were fitted on the same items.")
+    console.print(plain_words.standing(goal, candidate.threshold))
+    if candidate.threshold.shortfall:
+        console.print("The candidate is uncertified, and would defer every item.", style="yellow")
+    else:
+        _print_next_step(bundle.name, bundle.version)
+
+
+def _figures(standing: "Standing") -> dict[str, str]:
+    delegation = percent(standing.threshold.evidence.delegation_rate, 1)
+    figures = {
+        "Delegation for the goal": "uncertified" if standing.threshold.shortfall else delegation
+    }
+    for items, curve in (
+        ("set-aside traffic", standing.traffic),
+        ("the data's test items", standing.test),
+    ):
+        if curve:
+            figures[f"Accuracy on {items}"] = percent(curve.accuracy[-1], 1)
+            figures[f"AUCOC on {items}"] = f"{100 * curve.aucoc():.2f}"
+    return figures
+
+
+def _print_next_step(name: str, version: str) -> None:
+    console.print(
+        f"A running service keeps its version until: demur models promote {name} {version}"
+    )
