@@ -69,7 +69,9 @@ def choose(
     """The first candidate that loads, and gives here the outputs that it was certified with."""
     for name in candidates(bundle, point, device, wanted)[:-1]:
         try:
-            return Chosen(name, _checked(bundle, name, load(name)))
+            runner = load(name)
+            _check(bundle, name, runner)
+            return Chosen(name, runner)
         except ModelError as error:
             _give_way(bundle, name, error)
     return Chosen(DEFAULT_VARIANT, load(DEFAULT_VARIANT))
@@ -103,7 +105,7 @@ def _obstacle(bundle: Bundle, name: str, point: OperatingPoint, device: Device) 
     return None
 
 
-def _checked(bundle: Bundle, name: str, runner: Loaded) -> Loaded:
+def _check(bundle: Bundle, name: str, runner: Runner) -> None:
     variant = bundle.manifest.variants[name]
     if variant.device not in (None, runner.device):
         raise ModelError(f"it runs on {variant.device} only.")
@@ -111,7 +113,6 @@ def _checked(bundle: Bundle, name: str, runner: Loaded) -> Loaded:
         probes = Probes.load(bundle.folder / variant.probes_file)
         if not probes.are_answered_alike(runner, variant.calibration.temperature):
             raise ModelError("its outputs on this machine differ from those that were certified.")
-    return runner
 
 
 def _give_way(bundle: Bundle, name: str, reason: str | DemurError) -> None:
