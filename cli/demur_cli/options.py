@@ -10,6 +10,14 @@ from rich.console import Console
 console = Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 errors = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, stderr=True)
 
+# A terminal obeys control characters, and names and notes come from other people.
+_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+
+
+def printable(text: str) -> str:
+    return text.translate(_CONTROLS)
+
+
 StoreOption = Annotated[
     Path, typer.Option("--store", envvar="DEMUR_STORE", help="The folder of bundles.")
 ]

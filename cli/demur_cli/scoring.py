@@ -13,14 +13,12 @@ from demur.errors import DataError, SettingError
 from demur.spreadsheets import as_cell
 from demur.store import DEFAULT_STORE, Store
 from demur_cli import data_options as data_flags
-from demur_cli.options import StoreOption, VariantOption, errors
+from demur_cli.options import StoreOption, VariantOption, errors, printable
 
 if TYPE_CHECKING:
     from demur.scoring import Scored
 
 app = typer.Typer()
-
-_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
 
 
 @app.command()
@@ -82,7 +80,7 @@ def _write(results: Iterable["Scored"], file: TextIO) -> Counter[str]:
         counts[result.status] += 1
         cells = map(as_cell, result)
         if on_terminal:  # A control character in a file's name would be obeyed there.
-            writer.writerow(str(cell or "").translate(_CONTROLS) for cell in cells)
+            writer.writerow(printable(str(cell or "")) for cell in cells)
         else:
             writer.writerow(cells)
     return counts

@@ -141,6 +141,8 @@ class Recorder:
             return await self._store_new(deployment, submissions, batch, repeats=set(details[0]))
         if outcome == b"full":
             raise UnavailableError("The review queue is full. Reviewers have to clear it first.")
+        if outcome == b"short":
+            raise UnavailableError("Redis is nearly full. Predictions resume when there is room.")
         raise StaleError if outcome == b"stale" else lost_state()
 
     async def _store_new(

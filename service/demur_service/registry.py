@@ -110,5 +110,5 @@ class Registry:
 
 def lost_state() -> UnavailableError:
     return UnavailableError(
-        "Redis no longer holds this service's state. Restore it, or restart Demur to begin anew."
+        "Redis no longer holds this service's state. Restore any backup, then restart Demur."
     )

@@ -8,10 +8,11 @@ import msgspec
 import numpy as np
 
 from demur.items import Item
-from demur_service.errors import InvalidRequestError
+from demur_service.errors import InvalidRequestError, TooLargeError
 from demur_service.schemas import ItemKind
 
 MAX_METADATA_BYTES = 4096
+MAX_JSON_VALUES = 2_000_000
 
 
 class Extras(msgspec.Struct, forbid_unknown_fields=True):
@@ -83,7 +84,14 @@ class Submission:
             ) from None
 
 
+def check_json_size(body: bytes) -> None:
+    """Decoded, a number takes many times the memory of its text, so they are counted first."""
+    if len(body) > MAX_JSON_VALUES and body.count(b",") + body.count(b"[") > MAX_JSON_VALUES:
+        raise TooLargeError(f"A JSON body holds up to {MAX_JSON_VALUES:,} values.")
+
+
 def from_json(kind: ItemKind, body: bytes) -> Submission:
+    check_json_size(body)
     try:
         given = _BODIES[kind].decode(body)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -45,7 +45,7 @@ def test_a_declared_200_mb_is_refused_before_any_of_it_is_sent(server, path):
         assert status_from(connection) == 413
 
 
-def test_200_mb_in_chunks_is_refused_and_no_more_than_the_limit_is_held(server):
+def test_200_mb_in_chunks_is_refused_with_memory_flat(server):
     (worker,) = server.children("worker")
     before = peak = worker.memory_info().rss
 
@@ -57,7 +57,7 @@ def test_200_mb_in_chunks_is_refused_and_no_more_than_the_limit_is_held(server):
 
     for _ in range(3):
         assert server.admin.post("/v1/models/colours/predict", content=chunks()).status_code == 413
-    assert peak - before < 90 * 10**6
+    assert peak - before < 30 * 10**6
 
 
 def test_huge_headers_are_refused(server):

@@ -74,6 +74,20 @@ def test_a_bad_body_names_its_cause(plain_server, body, cause):
     assert cause in reply.json()["detail"]
 
 
+@pytest.mark.parametrize(
+    ("path", "field"),
+    [
+        ("/v1/models/echo/predict", b"values"),
+        ("/v1/models/echo/batch", b"items"),
+        ("/v2/models/echo/infer", b"inputs"),
+    ],
+)
+def test_millions_of_json_values_are_refused_undecoded(plain_server, path, field):
+    reply = plain_server.admin.post(path, content=b'{"%s": [%s0]}' % (field, b"0," * 2_100_000))
+    assert reply.status_code == 413
+    assert "2,000,000 values" in reply.text
+
+
 def test_an_unknown_model_is_a_404_that_lists_the_known(plain_server):
     reply = plain_server.admin.post("/v1/models/nothing/predict", content=RED)
     assert reply.status_code == 404

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from demur.errors import SettingError
-from demur_cli.options import console
+from demur_cli.options import console, printable
 
 if TYPE_CHECKING:
     from demur_service import Client
@@ -34,9 +34,6 @@ TokenOption = Annotated[
 ModelArgument = Annotated[str, typer.Argument(metavar="NAME", help="The model.")]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
-# A terminal obeys control characters, and names and notes come from other people.
-_CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
-
 
 def group(help_text: str) -> typer.Typer:
     return typer.Typer(help=help_text, no_args_is_help=True)
@@ -60,7 +57,7 @@ def shown(value: object) -> str:
         return f"{value.astimezone():%Y-%m-%d %H:%M}"
     if isinstance(value, int):
         return f"{value:,}"
-    return "-" if value is None else str(value).translate(_CONTROLS)
+    return "-" if value is None else printable(str(value))
 
 
 def say(text: str, style: str | None = None) -> None:

@@ -2,11 +2,14 @@
 
 import asyncio
 import contextlib
+import tempfile
 from collections.abc import Iterator, Mapping
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Message, Receive
+
+_LARGEST_IN_MEMORY = 8 * 2**20
 
 
 def limited(receive: Receive, headers: Mapping[bytes, bytes], limit: int) -> Receive:
@@ -49,11 +52,21 @@ def until_caller_leaves(receive: Receive) -> Iterator[None]:
 
 
 async def read_body(receive: Receive) -> bytes:
-    chunks = []
-    while True:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise ClientDisconnect
-        chunks.append(message.get("body", b""))
-        if not message.get("more_body"):
-            return b"".join(chunks)
+    chunk, more = await _next_chunk(receive)
+    if not more:
+        return chunk
+    # A chunked body may yet turn out too large, and should have cost no memory by then.
+    with tempfile.SpooledTemporaryFile(_LARGEST_IN_MEMORY) as body:
+        body.write(chunk)
+        while more:
+            chunk, more = await _next_chunk(receive)
+            body.write(chunk)
+        body.seek(0)
+        return body.read()
+
+
+async def _next_chunk(receive: Receive) -> tuple[bytes, bool]:
+    message = await receive()
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    return message.get("body", b""), message.get("more_body", False)

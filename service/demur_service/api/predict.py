@@ -13,7 +13,7 @@ from demur_service.errors import InvalidRequestError
 from demur_service.protocols.admitted import Admitted, Result, check_count, explained
 from demur_service.protocols.reading import MULTIPART, from_body, from_form, query_of, read_form
 from demur_service.schemas import ItemKind
-from demur_service.submissions import Extras, Submission
+from demur_service.submissions import Extras, Submission, check_json_size
 
 _encode = msgspec.json.Encoder().encode
 
@@ -57,6 +57,7 @@ async def _predict_batch(admitted: Admitted, received: Received) -> Reply:
 
 
 async def _json_items(kind: ItemKind, received: Received) -> list[Submission | Exception]:
+    check_json_size(received.body)
     try:
         items = _decode_batch(received.body.removeprefix(codecs.BOM_UTF8)).items
     except _UNREADABLE as error:

@@ -1,5 +1,6 @@
 -- Store one batch of decisions and open its cases: all of it, or nothing.
 -- ARGV[2] is the packed batch. Each case then has two values: its facts and its item.
+-- include: memory
 -- include: traffic
 
 local meta = call('HMGET', key('meta'), 'installation', 'revision')
@@ -18,6 +19,7 @@ local open_bytes = tonumber(call('HGET', model_key('totals'), 'open_bytes')) or 
 if call('ZCARD', model_key('open')) >= args.max_open_cases or open_bytes >= args.max_open_bytes then
   return {'full'}
 end
+if #args.cases > 0 and is_nearly_full() then return {'short'} end
 
 local entry = call('XADD', model_key('decisions'), '*', 'batch', ARGV[2])
 

@@ -22,7 +22,7 @@ from demur_service.pixels import png_of
 from demur_service.protocols.admitted import Admitted, Result, check_count, check_live, explained
 from demur_service.protocols.tensors import Input, Tensor, packed, tensors_of
 from demur_service.schemas import ItemKind
-from demur_service.submissions import Submission
+from demur_service.submissions import Submission, check_json_size
 
 # No scores, class index or suggestion: a client would take any of them for the answer.
 _OUTPUTS = {
@@ -99,8 +99,10 @@ def _read(received: Received) -> tuple[_Request, list[Tensor]]:
         raise InvalidRequestError(
             "The body must start with a JSON object, of Inference-Header-Content-Length bytes."
         )
+    head = bytes(body[: int(length)])
+    check_json_size(head)
     try:
-        request = _decode(body[: int(length)])
+        request = _decode(head)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise InvalidRequestError(f"This is not an inference request: {error}") from None
     return request, tensors_of(request.inputs, body[int(length) :])

@@ -1,0 +1,90 @@
+"""Requests a second and latency: Demur beside its peers, interleaved in one run.
+
+Demur runs as users run it: tokens on, default audits, every decision in a durable Redis.
+A peer runs the float32 export with Pillow or, marked "same", Demur's own variant and decoder.
+"""
+
+import argparse
+import contextlib
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import httpx
+
+from benchmarks import models, peers
+from benchmarks.load import Measured, load
+from demur.store import Store
+from tests.support.server import Server
+
+# For each work: the peers' batch size under load, and the seconds of a round.
+WORKS = {"small": (16, 3), "large": (1, 5), "photo": (1, 6), "text": (16, 3)}
+# TorchServe's JVM is slow until it has compiled itself.
+WARM_UP_SECONDS = {"TorchServe": 15}
+
+
+def measure(work, connections, options):
+    bundle = Store(options.folder / "store").open(work)
+    files = sorted((options.folder / "samples" / work).iterdir())[:500]
+    sample, (batch, seconds) = files[0].read_bytes(), WORKS[work]
+    # Under one connection a peer would wait in vain for its batch to fill.
+    how = {"batch": batch if connections > 1 else 1, "device": options.device}
+    with contextlib.ExitStack() as stack:
+        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=options.folder))
+        settings = {"store": bundle.folder.parents[1], "workers": None, "audit_rate": None}
+        demur = stack.enter_context(Server(scratch, device=options.device, **settings))
+        token = demur.user("caller").token
+        urls = {"Demur": f"{demur.url}/v1/models/{work}/predict"}
+        for name in options.peers:
+            for same in (False, True) if name != "TorchServe" else (False,):
+                peer = peers.running(name, bundle, sample, same=same, **how)
+                urls[f"{name}, same" if same else name] = stack.enter_context(peer)
+
+        def run(name, seconds):
+            measured = load(urls[name], files, connections, seconds, token)
+            # Whatever the server still has queued must not run into the next one's round.
+            httpx.post(urls[name], content=sample, verify=False, timeout=120)
+            time.sleep(0.1 + measured.p99_ms / 2000)
+            return measured
+
+        for name in urls:
+            run(name, WARM_UP_SECONDS.get(name, 1) if work == "small" else 2)
+        rounds = [{name: run(name, seconds) for name in urls} for _ in range(options.rounds)]
+        deferred = demur.admin.call("GET", f"/models/{work}/stats")["delegation_rate"]
+        megabytes = max(worker.memory_info().rss for worker in demur.children("worker")) / 1e6
+
+    print(
+        f"\n{work}, {connections} connections ({deferred:.0%} deferred, worker {megabytes:.0f} MB)"
+    )
+    medians = {
+        name: Measured(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True)))
+        for name in urls
+    }
+    print(f"{'':16}{'a second':>10}{'p50 ms':>10}{'p99 ms':>10}{'failed':>8}{'Demur is':>10}")
+    for name, median in medians.items():
+        failed = sum(each[name].failed for each in rounds)
+        ratio = medians["Demur"].rate / median.rate
+        figures = f"{median.rate:10,.0f}{median.p50_ms:10.2f}{median.p99_ms:10.2f}"
+        print(f"{name:16}{figures}{failed:8}{ratio:9.2f}x", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, help="a DermaMNIST npz; by default, the demo's data")
+    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="keeps the models")
+    parser.add_argument("--works", nargs="+", choices=WORKS, default=["small", "large"])
+    parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=peers.available())
+    parser.add_argument("--connections", nargs="+", type=int, default=[64, 1])
+    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    options = parser.parse_args()
+    options.folder = options.folder.resolve()
+    models.build(options.folder, options.data, options.works)
+    for work in options.works:
+        for connections in options.connections:
+            measure(work, connections, options)
+
+
+if __name__ == "__main__":
+    main()
