@@ -1,14 +1,15 @@
 """One round of review and retraining under a simulated drift, through the real commands.
 
-    python -m benchmarks.drift_retraining FASHION_MNIST_FOLDER WORK_FOLDER [--seed N]
+    python -m benchmarks.drift_retraining FASHION_MNIST_FOLDER WORK_FOLDER [--fade 0.3]
 
-A model learns 8,000 clean images. Then the camera changes: later images are blurred and washed
-out. A simulated reviewer gives each case its true label. Steps that are done are not repeated.
+A model learns 8,000 clean images. Then the camera changes: later images are blurred, and perhaps
+faded. A simulated reviewer gives each case its true label. Finished steps are not repeated.
 """
 
 import argparse
 import gzip
 import io
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -27,10 +28,10 @@ def read_idx(path: Path, header: int) -> np.ndarray:
     return np.frombuffer(gzip.decompress(path.read_bytes()), np.uint8, offset=header)
 
 
-def drifted(pixels: np.ndarray) -> bytes:
+def drifted(fade: float, pixels: np.ndarray) -> bytes:
     picture = Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(0.7))
     saved = io.BytesIO()
-    picture.point(lambda level: 25 + 0.7 * level).save(saved, "PNG")
+    picture.point(lambda level: (1 - fade) * level + fade * 250 / 3).save(saved, "PNG")
     return saved.getvalue()
 
 
@@ -41,16 +42,19 @@ def demur(*arguments: object) -> None:
     print(done.stdout, flush=True)
 
 
-def serve_and_review(work: Path, images: np.ndarray, labels: np.ndarray) -> None:
+def serve_and_review(work: Path, images: np.ndarray, labels: np.ndarray, fade: float) -> None:
+    drift = partial(drifted, fade)
     with Server(work, audit_rate=0.4) as server, Client(server.url, ADMIN_TOKEN) as client:
-        truth: dict[bytes, str] = {}
-        while sum(each.set_aside for each in client.decisions("clothes")) < SET_ASIDE:
-            rows = range(len(truth), len(truth) + 250)
-            batch = {drifted(images[row]): str(labels[row]) for row in rows}
-            list(client.predict_many("clothes", batch))
-            truth |= batch
-        verdicts = client.review("clothes", lambda item, _: truth[item], until_empty=True)
-        print(f"{len(truth):,} drifted items gave {verdicts:,} verdicts.")
+        while True:
+            decisions = list(client.decisions("clothes"))
+            sent = len(decisions)
+            if sum(each.set_aside for each in decisions) >= SET_ASIDE:
+                break
+            list(client.predict_many("clothes", map(drift, images[sent : sent + 250])))
+        truth = dict(zip(map(drift, images[:sent]), map(str, labels), strict=False))
+        client.review("clothes", lambda item, _: truth[item], until_empty=True)
+        answered = sum(each.reviewed_label is not None for each in client.decisions("clothes"))
+        print(f"{sent:,} drifted items gave {answered:,} verdicts.")
         export = ("-o", work / "export.parquet", "--items", work / "items")
         demur(
             "decisions", "export", "clothes", *export, "--url", server.url, "--token", ADMIN_TOKEN
@@ -62,6 +66,7 @@ def main() -> None:
     parser.add_argument("fashion", type=Path)
     parser.add_argument("work", type=Path)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--fade", type=float, default=0, help="the share of contrast that is lost")
     arguments = parser.parse_args()
     work, store = arguments.work, Store(arguments.work / "store")
     order = np.random.default_rng(arguments.seed).permutation(60_000)
@@ -102,7 +107,7 @@ def main() -> None:
             *common,
         )
     if not (work / "export.parquet").exists():
-        serve_and_review(work, images[known:], labels[known:])
+        serve_and_review(work, images[known:], labels[known:], arguments.fade)
     verdicts = ("--verdicts", work / "export.parquet", *common)
     if "2" not in store.versions("clothes"):
         demur("recertify", "clothes", *verdicts)

@@ -126,7 +126,8 @@ def recertify(
     )
     published = recertifying.recertify(reviews, store=Store(store), goal=goal, variants=variants)
     print_summary(published)
-    _print_next_step(name, published.bundle.version)
+    if published.bundle.manifest.operating_point.certified:
+        _print_next_step(name, published.bundle.version)
 
 
 def _read(
