@@ -6,6 +6,7 @@ A peer runs the float32 export with Pillow or, marked "same", Demur's own varian
 
 import argparse
 import contextlib
+import shutil
 import statistics
 import tempfile
 import time
@@ -32,8 +33,11 @@ def measure(work, connections, options):
     how = {"batch": batch if connections > 1 else 1, "device": options.device}
     with contextlib.ExitStack() as stack:
         scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=options.folder))
-        settings = {"store": bundle.folder.parents[1], "workers": None, "audit_rate": None}
+        shutil.copytree(bundle.folder, Path(scratch, "store", work, bundle.version))
+        settings = {"workers": None, "audit_rate": None}
+        started = time.perf_counter()
         demur = stack.enter_context(Server(scratch, device=options.device, **settings))
+        ready = time.perf_counter() - started
         token = demur.user("caller").token
         urls = {"Demur": f"{demur.url}/v1/models/{work}/predict"}
         for name in options.peers:
@@ -54,9 +58,8 @@ def measure(work, connections, options):
         deferred = demur.admin.call("GET", f"/models/{work}/stats")["delegation_rate"]
         megabytes = max(worker.memory_info().rss for worker in demur.children("worker")) / 1e6
 
-    print(
-        f"\n{work}, {connections} connections ({deferred:.0%} deferred, worker {megabytes:.0f} MB)"
-    )
+    print(f"\n{work}, {connections} connections. Demur defers {deferred:.0%}, ", end="")
+    print(f"is ready in {ready:.1f} s, and has {megabytes:.0f} MB a worker.")
     medians = {
         name: Measured(*map(statistics.median, zip(*(each[name] for each in rounds), strict=True)))
         for name in urls

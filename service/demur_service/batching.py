@@ -19,6 +19,7 @@ _BATCH_SECONDS = 0.05
 # Up to here, holding up the event loop costs less than a hand-over to a thread and back.
 _INLINE_SECONDS_AN_ITEM = 0.001
 _INLINE_BYTES = 1024 * 1024
+_TURNS_TO_READ_A_REQUEST = 3
 # New work is refused while more than this waits, unless it is only a few items.
 MAX_BACKLOG_SECONDS = 1.0
 FEW_WAITING, MAX_WAITING = 64, 8192
@@ -65,7 +66,7 @@ class Batcher:
         return reply
 
     async def _drain(self) -> None:
-        while batch := self._take():
+        while batch := await self._take():
             try:
                 inferred = await self._infer(batch)
             except Exception as error:
@@ -80,12 +81,16 @@ class Batcher:
             # A batch has a fixed cost, so a small one is not started while more may join it.
             if len(self._waiting) < self._batch_size:
                 await self._storing
-            await asyncio.sleep(0)
         self._inferring = None
 
-    def _take(self) -> list[_Waiting]:
+    async def _take(self) -> list[_Waiting]:
         """The next items under one deployment, but for those whose callers have gone."""
-        size = self._batch_size
+        size, seen = self._batch_size, -1
+        # No timer: this only lets the loop send its replies and read what has already arrived.
+        while seen < min(len(self._waiting), size):
+            seen = len(self._waiting)
+            for _ in range(_TURNS_TO_READ_A_REQUEST):
+                await asyncio.sleep(0)
         batch: list[_Waiting] = []
         while self._waiting and len(batch) < size:
             if batch and self._waiting[0].deployment is not batch[0].deployment:

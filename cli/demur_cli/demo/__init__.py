@@ -61,7 +61,11 @@ def _train_once(folder: Path) -> None:
 
     console.print("Training on Fashion-MNIST, by Zalando Research. This happens once.")
     published = train(
-        load_dataset(DATA), name=MODEL, recipe=Recipe(preset="fast"), goal=Goal(), store=store
+        load_dataset(DATA),
+        name=MODEL,
+        recipe=Recipe(preset="fast", epochs=10),
+        goal=Goal(),
+        store=store,
     )
     if published:
         print_summary(published)
