@@ -15,7 +15,7 @@ from demur_service.submissions import Submission
 
 MAX_BATCH = 256
 # A slow model gains nothing from a large batch, and its first item would wait for the last.
-_BATCH_SECONDS = 0.05
+_BATCH_SECONDS = 0.15
 # Up to here, holding up the event loop costs less than a hand-over to a thread and back.
 _INLINE_SECONDS_AN_ITEM = 0.001
 _INLINE_BYTES = 1024 * 1024

@@ -7,13 +7,10 @@ import socket
 import uvicorn
 import uvloop
 
-from demur.bundle import DEFAULT_VARIANT, Bundle
-from demur.operating_point import OperatingPoint
-from demur.variants import Chosen
 from demur_service.api.app import create_app
 from demur_service.api.gateway import Gateway
 from demur_service.database import Database
-from demur_service.deployments import Loader, Runner, local_loader
+from demur_service.deployments import Loader
 from demur_service.periodic import every
 from demur_service.predicting import Predictor
 from demur_service.processes.children import STOP_SECONDS
@@ -21,11 +18,7 @@ from demur_service.processes.connections import PacedConnection, drop_slow
 from demur_service.processes.model_host import hosted_loader
 from demur_service.processes.orders import Orders, Ready
 from demur_service.service import Service
-from demur_service.settings import usable_cores
-
-# A heavy model also gets a neighbour's cores. It answers sooner while they are idle and is no
-# slower when they are not, where a light one would lose more in handing work over than it gains.
-_HEAVY_MODEL_BYTES = 10 * 2**20
+from demur_service.spare_cores import borrowing_loader
 
 
 class _Server(uvicorn.Server):
@@ -53,15 +46,7 @@ class _Server(uvicorn.Server):
 def _loader(orders: Orders) -> Loader:
     if orders.model_host:
         return hosted_loader(orders.model_host, orders.settings)
-
-    def load(bundle: Bundle, point: OperatingPoint) -> Chosen[Runner]:
-        model = bundle.folder / bundle.manifest.variants[DEFAULT_VARIANT].model_file
-        threads = orders.threads
-        if model.stat().st_size > _HEAVY_MODEL_BYTES:
-            threads = min(2 * threads, usable_cores())
-        return local_loader("cpu", threads, orders.settings.variant)(bundle, point)
-
-    return load
+    return borrowing_loader(orders.threads, orders.settings.variant)
 
 
 async def work(orders: Orders) -> None:
