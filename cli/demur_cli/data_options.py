@@ -1,5 +1,6 @@
 """The options that say how to read DATA, for every command that takes it."""
 
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -20,38 +21,46 @@ def _column(flag: str, help_text: str) -> typer.models.OptionInfo:
     return option
 
 
-GroupOption = Annotated[
-    str | None, _column("--group", "Keep items with the same value, a patient say, in one split.")
-]
-LabelColumnOption = Annotated[
-    str | None, _column("--label-column", "The table's column of labels, if not 'label'.")
-]
-ImageColumnOption = Annotated[
-    str | None, _column("--image-column", "The table's column of image paths.")
-]
-TextColumnOption = Annotated[str | None, _column("--text-column", "The table's column of texts.")]
-IgnoreColumnOption = Annotated[
-    list[str] | None,
-    _column("--ignore-column", "A column that the model must not see. Repeatable."),
-]
-DecimalOption = Annotated[
-    Literal[".", ","] | None,
-    typer.Option(help="The decimal mark, where 1,234 could mean either.", rich_help_panel=_PANEL),
-]
+@dataclass(frozen=True)
+class TableFlags:
+    label_column: Annotated[
+        str | None, _column("--label-column", "The table's column of labels, if not 'label'.")
+    ] = None
+    image_column: Annotated[
+        str | None, _column("--image-column", "The table's column of image paths.")
+    ] = None
+    text_column: Annotated[str | None, _column("--text-column", "The table's column of texts.")] = (
+        None
+    )
+    ignore_column: Annotated[
+        list[str] | None,
+        _column("--ignore-column", "A column that the model must not see. Repeatable."),
+    ] = None
+    decimal: Annotated[
+        Literal[".", ","] | None,
+        typer.Option(
+            help="The decimal mark, where 1,234 could mean either.", rich_help_panel=_PANEL
+        ),
+    ] = None
+
+    def options(self) -> "DataOptions":
+        from demur.datasets import DataOptions
+
+        columns = (self.label_column, self.image_column, self.text_column)
+        return DataOptions(None, *columns, self.ignore_column or (), self.decimal)
 
 
-def data_options(
-    *,
-    group: str | None = None,
-    label_column: str | None = None,
-    image_column: str | None = None,
-    text_column: str | None = None,
-    ignore_column: list[str] | None = None,
-    decimal: str | None = None,
-) -> "DataOptions":
-    from demur.datasets import DataOptions
+@dataclass(frozen=True)
+class DataFlags(TableFlags):
+    """For the commands that make splits."""
 
-    return DataOptions(group, label_column, image_column, text_column, ignore_column or (), decimal)
+    group: Annotated[
+        str | None,
+        _column("--group", "Keep items with the same value, a patient say, in one split."),
+    ] = None
+
+    def options(self) -> "DataOptions":
+        return replace(super().options(), group=self.group)
 
 
 def print_splits(dataset: "Dataset") -> None:

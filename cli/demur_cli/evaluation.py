@@ -10,7 +10,7 @@ import typer
 from demur.errors import SettingError
 from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import JsonOption, StoreOption, VariantOption, errors
+from demur_cli.options import JsonOption, StoreOption, VariantOption, errors, with_flag_groups
 
 app = typer.Typer()
 
@@ -27,6 +27,7 @@ DataOption = Annotated[
 
 
 @app.command()
+@with_flag_groups
 def evaluate(
     model: Annotated[str, typer.Argument(metavar="OUTPUTS|NAME", help=_MODEL_HELP)],
     data: DataOption = None,
@@ -50,19 +51,9 @@ def evaluate(
     ] = 2,
     variant: VariantOption = None,
     store: StoreOption = Path("model_store"),
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
-    group: reading.GroupOption = None,
-    label_column: reading.LabelColumnOption = None,
-    image_column: reading.ImageColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    ignore_column: reading.IgnoreColumnOption = None,
-    decimal: reading.DecimalOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
+    data_flags: reading.DataFlags,
 ) -> None:
     """Measure a model or its saved outputs, and show what a goal costs."""
     from demur import evaluation
@@ -71,23 +62,8 @@ def evaluate(
 
     if report and report.suffix.lower() not in (".html", ".htm"):
         raise SettingError(f"--report writes a web page, so its name must end in .html: {report}")
-    goal = goals.stated_goal(
-        target_accuracy=target_accuracy,
-        max_delegation=max_delegation,
-        error_cost=error_cost,
-        threshold=threshold,
-        always_defer=always_defer,
-        max_miss=max_miss,
-        confidence=confidence,
-    )
-    options = reading.data_options(
-        group=group,
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    goal = goal_flags.stated()
+    options = data_flags.options()
     subject, unfamiliar = load(
         model, store, data, options, goal, ood=ood or (), noise=noise, variant=variant
     )
@@ -105,6 +81,7 @@ def evaluate(
 
 
 @app.command()
+@with_flag_groups
 def compare(
     models: Annotated[list[str], typer.Argument(metavar="OUTPUTS|NAME...", help=_MODEL_HELP)],
     data: DataOption = None,
@@ -119,19 +96,9 @@ def compare(
     as_json: JsonOption = False,
     variant: VariantOption = None,
     store: StoreOption = Path("model_store"),
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
-    group: reading.GroupOption = None,
-    label_column: reading.LabelColumnOption = None,
-    image_column: reading.ImageColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    ignore_column: reading.IgnoreColumnOption = None,
-    decimal: reading.DecimalOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
+    data_flags: reading.DataFlags,
 ) -> None:
     """Rank models by value, by AUCOC and by expert load at one goal."""
     from demur import comparison
@@ -140,26 +107,13 @@ def compare(
 
     if len(set(models)) < max(2, len(models)):
         raise SettingError("Give two or more different models to compare.")
-    cost = next(cost for cost in (value_at, error_cost, _DEFAULT_ERROR_COST) if cost is not None)
-    goal = goals.goal_from(
-        target_accuracy=target_accuracy,
-        max_delegation=max_delegation,
-        error_cost=error_cost,
-        threshold=threshold,
-        always_defer=always_defer,
-        max_miss=max_miss,
-        confidence=confidence,
+    cost = next(
+        cost for cost in (value_at, goal_flags.error_cost, _DEFAULT_ERROR_COST) if cost is not None
     )
+    goal = goal_flags.goal()
     if not math.isfinite(cost):
         raise SettingError(f"--value-at must be a finite number, not {cost}.")
-    options = reading.data_options(
-        group=group,
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    options = data_flags.options()
     subjects = [
         load(model, store, data, options, goal, variant=variant).subject for model in models
     ]

@@ -2,7 +2,8 @@
 
 import shlex
 from contextlib import suppress
-from typing import TYPE_CHECKING, Annotated, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -19,76 +20,81 @@ def _option(flag: str, metavar: str, help_text: str) -> typer.models.OptionInfo:
     return option
 
 
-TargetAccuracyOption = Annotated[
-    float | None,
-    _option("--target-accuracy", "SHARE", "Certify this accepted accuracy. The default, at 0.95."),
-]
-MaxDelegationOption = Annotated[
-    float | None, _option("--max-delegation", "SHARE", "Certify that at most this share defers.")
-]
-ErrorCostOption = Annotated[
-    float | None,
-    _option("--error-cost", "K", "Get the best value when an error costs K deferrals."),
-]
-ThresholdOption = Annotated[
-    float | None, _option("--threshold", "P", "Accept from this calibrated confidence up.")
-]
-AlwaysDeferOption = Annotated[
-    list[str] | None,
-    _option("--always-defer", "CLASS", "Defer whenever the model says CLASS. Repeatable."),
-]
-MaxMissOption = Annotated[
-    list[str] | None,
-    _option(
-        "--max-miss",
-        "CLASS=SHARE",
-        "Certify that at most this share of CLASS is accepted as something else. Repeatable.",
-    ),
-]
-ConfidenceOption = Annotated[
-    float | None, _option("--confidence", "P", "How sure the certificate is. By default 0.95.")
-]
+@dataclass(frozen=True)
+class GoalFlags:
+    target_accuracy: Annotated[
+        float | None,
+        _option(
+            "--target-accuracy", "SHARE", "Certify this accepted accuracy. The default, at 0.95."
+        ),
+    ] = None
+    max_delegation: Annotated[
+        float | None,
+        _option("--max-delegation", "SHARE", "Certify that at most this share defers."),
+    ] = None
+    error_cost: Annotated[
+        float | None,
+        _option("--error-cost", "K", "Get the best value when an error costs K deferrals."),
+    ] = None
+    threshold: Annotated[
+        float | None, _option("--threshold", "P", "Accept from this calibrated confidence up.")
+    ] = None
+    always_defer: Annotated[
+        list[str] | None,
+        _option("--always-defer", "CLASS", "Defer whenever the model says CLASS. Repeatable."),
+    ] = None
+    max_miss: Annotated[
+        list[str] | None,
+        _option(
+            "--max-miss",
+            "CLASS=SHARE",
+            "Certify that at most this share of CLASS is accepted as something else. Repeatable.",
+        ),
+    ] = None
+    confidence: Annotated[
+        float | None, _option("--confidence", "P", "How sure the certificate is. By default 0.95.")
+    ] = None
 
+    def goal(self) -> "Goal":
+        """The goal that the options state. With none it is the default goal."""
+        from pydantic import ValidationError
 
-def goal_from(
-    *,
-    target_accuracy: float | None = None,
-    max_delegation: float | None = None,
-    error_cost: float | None = None,
-    threshold: float | None = None,
-    always_defer: list[str] | None = None,
-    max_miss: list[str] | None = None,
-    confidence: float | None = None,
-) -> "Goal":
-    """The goal that the options state. With none it is the default goal."""
-    from pydantic import ValidationError
+        from demur.operating_point import Goal
 
-    from demur.operating_point import Goal
+        if len(self._aims) > 1:
+            given = " and ".join(map(_flag, self._aims))
+            raise SettingError(f"A goal has one aim: choose between {given}.")
+        rules = {"always_defer": self.always_defer or (), "max_miss": _caps(self.max_miss or [])}
+        sureness = {} if self.confidence is None else {"confidence": self.confidence}
+        try:
+            return Goal.model_validate({**self._aims, **rules, **sureness})
+        except ValidationError as error:
+            fault = error.errors()[0]
+            option = str(fault["loc"][0])
+            hint = (
+                "" if option == "error_cost" else " Write it as a fraction, such as 0.95 for 95%."
+            )
+            raise SettingError(f"{_flag(option)} {fault['input']}: {fault['msg']}.{hint}") from None
 
-    aims = {
-        "target_accuracy": target_accuracy,
-        "max_delegation": max_delegation,
-        "error_cost": error_cost,
-        "threshold": threshold,
-    }
-    if len(given := [_flag(aim) for aim, value in aims.items() if value is not None]) > 1:
-        raise SettingError(f"A goal has one aim: choose between {' and '.join(given)}.")
-    rules = {"always_defer": always_defer or (), "max_miss": _caps(max_miss or [])}
-    sureness = {} if confidence is None else {"confidence": confidence}
-    try:
-        return Goal.model_validate({**aims, **rules, **sureness})
-    except ValidationError as error:
-        fault = error.errors()[0]
-        option = str(fault["loc"][0])
-        hint = "" if option == "error_cost" else " Write it as a fraction, such as 0.95 for 95%."
-        raise SettingError(f"{_flag(option)} {fault['input']}: {fault['msg']}.{hint}") from None
+    def stated(self) -> "Goal | None":
+        """None with no option, for where a model has a goal of its own."""
+        return None if self == GoalFlags() else self.goal()
 
+    def over(self, old: "Goal") -> "Goal":
+        """`old` as the options change it. A new aim must not lift a rule on melanomas."""
+        stated = self.goal()
+        return (stated if self._aims else old).model_copy(
+            update={
+                "always_defer": tuple(dict.fromkeys(old.always_defer + stated.always_defer)),
+                "max_miss": old.max_miss | stated.max_miss,
+                "confidence": self.confidence or old.confidence,
+            }
+        )
 
-def stated_goal(**options: Any) -> "Goal | None":
-    """As `goal_from`, but None with no option, for where a model has a goal of its own."""
-    return (
-        goal_from(**options) if any(each not in (None, []) for each in options.values()) else None
-    )
+    @property
+    def _aims(self) -> dict[str, float]:
+        aims = ("target_accuracy", "max_delegation", "error_cost", "threshold")
+        return {aim: value for aim in aims if (value := getattr(self, aim)) is not None}
 
 
 def goal_flags(goal: "Goal") -> str:

@@ -9,9 +9,9 @@ import typer
 
 from demur.errors import SettingError
 from demur.store import DEFAULT_STORE, Store
-from demur_cli import data_options as data_flags
+from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import StoreOption, VariantsOption, console
+from demur_cli.options import StoreOption, VariantsOption, console, with_flag_groups
 
 if TYPE_CHECKING:
     from demur.datasets import Dataset
@@ -25,12 +25,13 @@ def _option(panel: str, help_text: str, metavar: str | None = None) -> Any:
 
 
 @app.command("import")
+@with_flag_groups
 def import_(
     model_file: Annotated[Path, typer.Argument(metavar="MODEL.onnx", help="An ONNX classifier.")],
     name: Annotated[str, typer.Option(help="The name to serve it under.")],
     data: Annotated[
         Path,
-        typer.Option(help=f"Labelled items that it was not trained on. {data_flags.DATA_HELP}"),
+        typer.Option(help=f"Labelled items that it was not trained on. {reading.DATA_HELP}"),
     ],
     store: StoreOption = DEFAULT_STORE,
     seed: Annotated[
@@ -82,19 +83,9 @@ def import_(
         int | None, _option("Texts", "Its window. A longer text is deferred.", "N")
     ] = None,
     variants: VariantsOption = "auto",
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
-    group: data_flags.GroupOption = None,
-    label_column: data_flags.LabelColumnOption = None,
-    image_column: data_flags.ImageColumnOption = None,
-    text_column: data_flags.TextColumnOption = None,
-    ignore_column: data_flags.IgnoreColumnOption = None,
-    decimal: data_flags.DecimalOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
+    data_flags: reading.DataFlags,
 ) -> None:
     """Certify an ONNX classifier that was made elsewhere, and bundle it for serving."""
     from demur.importing import ImportSettings, import_model
@@ -121,23 +112,8 @@ def import_(
             max_tokens=max_tokens,
             variants=variants,
         ),
-        options=data_flags.data_options(
-            group=group,
-            label_column=label_column,
-            image_column=image_column,
-            text_column=text_column,
-            ignore_column=ignore_column,
-            decimal=decimal,
-        ),
-        goal=goals.goal_from(
-            target_accuracy=target_accuracy,
-            max_delegation=max_delegation,
-            error_cost=error_cost,
-            threshold=threshold,
-            always_defer=always_defer,
-            max_miss=max_miss,
-            confidence=confidence,
-        ),
+        options=data_flags.options(),
+        goal=goal_flags.goal(),
         store=Store(store),
         on_loaded=_print_reading,
     )
@@ -145,7 +121,7 @@ def import_(
 
 
 def _print_reading(dataset: "Dataset", preprocessing: "Preprocessing") -> None:
-    data_flags.print_splits(dataset)
+    reading.print_splits(dataset)
     if preprocessing.kind == "text":
         console.print(f"A text of more than {preprocessing.max_tokens:,} tokens is deferred.")
     elif preprocessing.kind == "image":

@@ -1,7 +1,11 @@
 """What several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 from rich.console import Console
@@ -12,6 +16,30 @@ errors = Console(markup=False, emoji=False, highlight=False, soft_wrap=True, std
 
 # A terminal obeys control characters, and names and notes come from other people.
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in (*range(32), *range(127, 160))}
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show typer each parameter that is a dataclass as one option for each of its fields."""
+    parameters = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {
+        p.name: p.annotation for p in parameters if is_dataclass(p.annotation)
+    }
+    members = {name: inspect.signature(group).parameters for name, group in groups.items()}
+
+    @functools.wraps(command)
+    def gathering(**given: Any) -> None:
+        for name, group in groups.items():
+            given[name] = group(**{member: given.pop(member) for member in members[name]})
+        command(**given)
+
+    flat = [
+        each.replace(kind=each.KEYWORD_ONLY)
+        for parameter in parameters
+        for each in members.get(parameter.name, {"": parameter}).values()
+    ]
+    gathering.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+    gathering.__annotations__ = {each.name: each.annotation for each in flat}
+    return gathering
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,7 @@
 """The commands that put the experts' answers to work."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from rich.table import Table
@@ -10,11 +10,10 @@ from demur.store import DEFAULT_STORE, Store
 from demur.wording import percent
 from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import StoreOption, VariantsOption, console
+from demur_cli.options import StoreOption, VariantsOption, console, with_flag_groups
 from demur_cli.training import DeviceOption, EpochsOption, RateOption
 
 if TYPE_CHECKING:
-    from demur.operating_point import Goal
     from demur.reviews import Reviews
     from demur_training.retraining import Retrained, Standing
 
@@ -32,6 +31,7 @@ _Version = Annotated[
 
 
 @app.command()
+@with_flag_groups
 def retrain(
     name: _Name,
     data: Annotated[Path, typer.Option(help="The data that the model was trained on.")],
@@ -40,43 +40,17 @@ def retrain(
     version: _Version = None,
     epochs: EpochsOption = None,
     learning_rate: RateOption = None,
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
-    group: reading.GroupOption = None,
-    label_column: reading.LabelColumnOption = None,
-    image_column: reading.ImageColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    ignore_column: reading.IgnoreColumnOption = None,
-    decimal: reading.DecimalOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
+    data_flags: reading.DataFlags,
     device: DeviceOption = "auto",
     variants: VariantsOption = "auto",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Fine-tune on the data and the experts' answers, and publish a candidate version."""
     reviews = _read(verdicts, items, Store(store), name, version)
-    goal = _changed_goal(
-        reviews,
-        target_accuracy=target_accuracy,
-        max_delegation=max_delegation,
-        error_cost=error_cost,
-        threshold=threshold,
-        always_defer=always_defer,
-        max_miss=max_miss,
-        confidence=confidence,
-    )
-    options = reading.data_options(
-        group=group,
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    goal = goal_flags.over(reviews.bundle.manifest.operating_point.goal)
+    options = data_flags.options()
     from demur_training import Recipe, retraining
 
     retrained = retraining.retrain(
@@ -94,18 +68,14 @@ def retrain(
 
 
 @app.command()
+@with_flag_groups
 def recertify(
     name: _Name,
     verdicts: _Verdicts,
     items: _Items = None,
     version: _Version = None,
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
     variants: VariantsOption = "auto",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
@@ -114,16 +84,7 @@ def recertify(
     from demur_cli.summary import print_summary
 
     reviews = _read(verdicts, items, Store(store), name, version)
-    goal = _changed_goal(
-        reviews,
-        target_accuracy=target_accuracy,
-        max_delegation=max_delegation,
-        error_cost=error_cost,
-        threshold=threshold,
-        always_defer=always_defer,
-        max_miss=max_miss,
-        confidence=confidence,
-    )
+    goal = goal_flags.over(reviews.bundle.manifest.operating_point.goal)
     published = recertifying.recertify(reviews, store=Store(store), goal=goal, variants=variants)
     print_summary(published)
     if published.bundle.manifest.operating_point.certified:
@@ -139,18 +100,6 @@ def _read(
     for note in reviews.notes:
         console.print(note)
     return reviews
-
-
-def _changed_goal(reviews: "Reviews", **options: Any) -> "Goal":
-    """The bundle's goal with what the options change. A new aim must not drop its class rules."""
-    from demur.operating_point import Goal
-
-    kept = reviews.bundle.manifest.operating_point.goal.model_dump()
-    given = goals.goal_from(**options).model_dump()
-    aims = ("target_accuracy", "max_delegation", "error_cost", "threshold")
-    named = {name for name, value in options.items() if value is not None}
-    changed = named.union(aims) if named.intersection(aims) else named
-    return Goal.model_validate(kept | {name: given[name] for name in changed})
 
 
 def _print_comparison(retrained: "Retrained", live_version: str) -> None:

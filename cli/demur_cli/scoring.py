@@ -12,8 +12,8 @@ import typer
 from demur.errors import DataError, SettingError
 from demur.spreadsheets import as_cell
 from demur.store import DEFAULT_STORE, Store
-from demur_cli import data_options as data_flags
-from demur_cli.options import StoreOption, VariantOption, errors, printable
+from demur_cli import data_options as reading
+from demur_cli.options import StoreOption, VariantOption, errors, printable, with_flag_groups
 
 if TYPE_CHECKING:
     from demur.scoring import Scored
@@ -22,6 +22,7 @@ app = typer.Typer()
 
 
 @app.command()
+@with_flag_groups
 def score(
     name: Annotated[str, typer.Argument(help="The model.")],
     data: Annotated[
@@ -35,24 +36,15 @@ def score(
     version: Annotated[str | None, typer.Option(help="By default, the newest.")] = None,
     device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to run.")] = "auto",
     variant: VariantOption = None,
-    label_column: data_flags.LabelColumnOption = None,
-    image_column: data_flags.ImageColumnOption = None,
-    text_column: data_flags.TextColumnOption = None,
-    ignore_column: data_flags.IgnoreColumnOption = None,
-    decimal: data_flags.DecimalOption = None,
+    *,
+    data_flags: reading.TableFlags,
 ) -> None:
     """Accept or defer every item of a folder or a table, and write the decisions as CSV."""
     from demur import scoring
 
     if output and output.is_file():
         raise SettingError(f"{output} exists already. Remove it, or name another file.")
-    options = data_flags.data_options(
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    options = data_flags.options()
     bundle = Store(store).open(name, version)
     results = scoring.score(bundle, data, options, device, variant)
     if output:

@@ -9,7 +9,7 @@ import typer
 from demur.store import DEFAULT_STORE, Store, check_model_name
 from demur_cli import data_options as reading
 from demur_cli import goals
-from demur_cli.options import StoreOption, VariantsOption
+from demur_cli.options import StoreOption, VariantsOption, with_flag_groups
 
 app = typer.Typer()
 
@@ -31,6 +31,7 @@ DeviceOption = Annotated[
 
 
 @app.command()
+@with_flag_groups
 def train(
     data: Annotated[Path, typer.Argument(help=reading.DATA_HELP)],
     name: Annotated[str, typer.Option(help="The model's name. Each run adds a version.")],
@@ -58,42 +59,17 @@ def train(
         Literal["aucoc", "accuracy"] | None,
         _setting("Keep the best epoch by this. aucoc if unset."),
     ] = None,
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
-    group: reading.GroupOption = None,
-    label_column: reading.LabelColumnOption = None,
-    image_column: reading.ImageColumnOption = None,
-    text_column: reading.TextColumnOption = None,
-    ignore_column: reading.IgnoreColumnOption = None,
-    decimal: reading.DecimalOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
+    data_flags: reading.DataFlags,
     device: DeviceOption = "auto",
     variants: VariantsOption = "auto",
     store: StoreOption = DEFAULT_STORE,
 ) -> None:
     """Train a classifier, certify it for a goal and publish it. Run it again to resume."""
     check_model_name(name)
-    goal = goals.goal_from(
-        target_accuracy=target_accuracy,
-        max_delegation=max_delegation,
-        error_cost=error_cost,
-        threshold=threshold,
-        always_defer=always_defer,
-        max_miss=max_miss,
-        confidence=confidence,
-    )
-    options = reading.data_options(
-        group=group,
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    goal = goal_flags.goal()
+    options = data_flags.options()
     import demur_training
     from demur.datasets import load_dataset
     from demur_cli.summary import print_summary

@@ -8,7 +8,7 @@ import typer
 from demur.errors import SettingError
 from demur.wording import percent
 from demur_cli import goals
-from demur_cli.options import JsonOption, errors
+from demur_cli.options import JsonOption, errors, with_flag_groups
 from demur_cli.remote.common import (
     ModelArgument,
     TokenOption,
@@ -22,22 +22,18 @@ from demur_cli.remote.common import (
 )
 
 if TYPE_CHECKING:
-    from demur.operating_point import Goal, OperatingPoint
+    from demur.operating_point import OperatingPoint
     from demur_service.schemas import PointInForce
 
 app = typer.Typer()
 
 
 @app.command()
+@with_flag_groups
 def operating_point(
     name: ModelArgument,
-    target_accuracy: goals.TargetAccuracyOption = None,
-    max_delegation: goals.MaxDelegationOption = None,
-    error_cost: goals.ErrorCostOption = None,
-    threshold: goals.ThresholdOption = None,
-    always_defer: goals.AlwaysDeferOption = None,
-    max_miss: goals.MaxMissOption = None,
-    confidence: goals.ConfidenceOption = None,
+    *,
+    goal_flags: goals.GoalFlags,
     drop_class_rules: Annotated[
         bool, typer.Option("--drop-class-rules", help="Do not keep the class rules in force.")
     ] = False,
@@ -51,16 +47,7 @@ def operating_point(
     token: TokenOption = None,
 ) -> None:
     """Show the operating point in force, or change its goal. What you leave out is kept."""
-    aims = {
-        "target_accuracy": target_accuracy,
-        "max_delegation": max_delegation,
-        "error_cost": error_cost,
-        "threshold": threshold,
-    }
-    stated = goals.stated_goal(
-        **aims, always_defer=always_defer, max_miss=max_miss, confidence=confidence
-    )
-    changes = stated is not None or drop_class_rules
+    changes = goal_flags.stated() is not None or drop_class_rules
     if changes + rollback + log > 1:
         raise SettingError("Give a goal, --rollback or --log, one at a time.")
     if preview and not changes:
@@ -73,8 +60,8 @@ def operating_point(
 
     point = (client.roll_back_goal if rollback else client.operating_point)(name, version)
     if changes:
-        has_aim = any(aim is not None for aim in aims.values())
-        goal = _changed(point.goal, stated, has_aim, confidence, drop_class_rules)
+        no_rules: dict[str, object] = {"always_defer": (), "max_miss": {}}
+        goal = goal_flags.over(point.goal.model_copy(update=no_rules if drop_class_rules else {}))
         fitted = client.preview(name, goal, point.version)
         if preview:
             if as_json:
@@ -126,20 +113,3 @@ def _print_fit(point: "OperatingPoint") -> None:
         prefix = f"{variant}: " if len(point.thresholds) > 1 else ""
         for sentence in filter(None, sentences):
             say(prefix + sentence, None if evidence.accepted else "yellow")
-
-
-def _changed(
-    old: "Goal", stated: "Goal | None", has_aim: bool, confidence: float | None, drop_rules: bool
-) -> "Goal":
-    """A new target must not lift the rule that sends every melanoma to a person."""
-    always_defer, max_miss = ((), {}) if drop_rules else (old.always_defer, old.max_miss)
-    if stated:
-        always_defer = tuple(dict.fromkeys(always_defer + stated.always_defer))
-        max_miss = max_miss | stated.max_miss
-    return (stated if stated and has_aim else old).model_copy(
-        update={
-            "always_defer": always_defer,
-            "max_miss": max_miss,
-            "confidence": confidence or old.confidence,
-        }
-    )

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from demur.errors import DemurError, ItemError, SettingError
-from demur_cli import data_options as data_flags
-from demur_cli.options import errors
+from demur_cli import data_options as reading
+from demur_cli.options import errors, with_flag_groups
 from demur_cli.remote.common import TokenOption, UrlOption, connect, print_json, shown
 
 if TYPE_CHECKING:
@@ -28,6 +28,7 @@ Results = Iterator[tuple[str, "Decision | DemurError"]]
 
 
 @app.command()
+@with_flag_groups
 def predict(
     files: Annotated[
         list[Path] | None,
@@ -47,24 +48,15 @@ def predict(
     metadata: Annotated[str | None, typer.Option(metavar="JSON", help="For every item.")] = None,
     priority: Annotated[int, typer.Option(min=-100, max=100, help="Higher is read first.")] = 0,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON Lines.")] = False,
-    label_column: data_flags.LabelColumnOption = None,
-    image_column: data_flags.ImageColumnOption = None,
-    text_column: data_flags.TextColumnOption = None,
-    ignore_column: data_flags.IgnoreColumnOption = None,
-    decimal: data_flags.DecimalOption = None,
+    *,
+    data_flags: reading.TableFlags,
     url: UrlOption = None,
     token: TokenOption = None,
 ) -> None:
     """Send items to the service, and print a line for each: item, status, label, confidence, id."""
     if not (files or text):
         raise SettingError("Give files to send, or --text.")
-    options = data_flags.data_options(
-        label_column=label_column,
-        image_column=image_column,
-        text_column=text_column,
-        ignore_column=ignore_column,
-        decimal=decimal,
-    )
+    options = data_flags.options()
     extras = {"metadata": _json_object(metadata), "priority": priority}
     client = connect(url, token, patient=True)
     chosen = client.model(model) if model else _only_model(client)
