@@ -19,9 +19,11 @@ MANIFEST_FILE = "manifest.json"
 VARIANT_NAMES = (
     DEFAULT_VARIANT,
     "int8",
+    "pruned-int8",
     "float16",
     "reduced-jpeg",
     "int8+reduced-jpeg",
+    "pruned-int8+reduced-jpeg",
     "float16+reduced-jpeg",
 )
 

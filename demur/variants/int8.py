@@ -9,24 +9,29 @@ from typing import NamedTuple
 
 import numpy as np
 import onnx
-import onnxruntime
-from onnx import NodeProto, helper, numpy_helper, version_converter
+from onnx import NodeProto, helper
 from onnxruntime import quantization
 
 from demur.errors import ModelError
 from demur.items import Feeds
-from demur.variants.rounding import Weights, lost_mean, round_by_kernel
+from demur.variants.graphs import (
+    Weights,
+    add_constant,
+    constant,
+    drop_unused_constants,
+    is_grouped,
+    watch,
+)
+from demur.variants.rounding import lost_mean, round_by_kernel
 
 _PRODUCTS = ("MatMul", "Gemm")
 _ACTIVATIONS = ("Relu", "Clip")
 # Between convolutions these work on integers too, which spares a conversion on either side.
 _CARRIERS = ("Add", "Concat", "MaxPool", "Pad", *_ACTIVATIONS)
-_PER_CHANNEL_OPSET = 13
 # onnxruntime has a kernel for input channels in fours. For a first layer with few filters it beats
 # the general one by 40%, and with many it takes twice as long.
 _CHANNEL_BLOCK = 4
 _FEW_FILTERS = 16
-_CPU = ["CPUExecutionProvider"]
 
 
 class _Activity(NamedTuple):
@@ -51,9 +56,10 @@ class Quantizer:
     The head stays in float32, so that confidences are not cut to a few levels.
     """
 
-    def __init__(self, model_file: Path, examples: Sequence[Feeds], scratch: Path) -> None:
+    def __init__(self, model: onnx.ModelProto, examples: Sequence[Feeds]) -> None:
+        """`model` is as `simplified` gives it."""
         self._examples = examples
-        self._model = _simplified(model_file, scratch / "simplified.onnx")
+        self._model = model
         graph = self._model.graph
         constants = {tensor.name for tensor in graph.initializer}
         weighted = [
@@ -69,7 +75,7 @@ class Quantizer:
         if not layers:
             raise ModelError("it has no layers that INT8 speeds up")
         self._carriers = _carriers(graph, convolutions) if layers is convolutions else []
-        self._activity = _watch(self._model, {node.input[0] for node in layers}, examples)
+        self._activity = _activity(self._model, {node.input[0] for node in layers}, examples)
         layers.sort(key=lambda node: -self._activity[node.input[0]].peakedness)
         self._most_sensitive_first = [node.name for node in layers]
 
@@ -82,7 +88,7 @@ class Quantizer:
             if node.op_type == "Conv" and node.name in layers:
                 self._round(model.graph, node)
                 _pad_channels(model.graph, node)
-        _drop_unused_constants(model.graph)
+        drop_unused_constants(model.graph)
         with _without_advice():
             quantization.quantize_static(
                 model,
@@ -98,30 +104,15 @@ class Quantizer:
         return f"{len(layers)} of {len(self._most_sensitive_first)} layers in INT8"
 
     def _round(self, graph: onnx.GraphProto, node: NodeProto) -> None:
-        weights = _constant(graph, node.input[1])
+        weights = constant(graph, node.input[1])
         has_bias = len(node.input) > 2 and node.input[2]
-        bias = _constant(graph, node.input[2]) if has_bias else np.float32(0)
+        bias = constant(graph, node.input[2]) if has_bias else np.float32(0)
         rounded = round_by_kernel(weights)
         bias = bias + lost_mean(weights, rounded, self._activity[node.input[0]].channel_means)
         node.input[1:] = [
-            _add_constant(graph, f"{node.name}.rounded", rounded),
-            _add_constant(graph, f"{node.name}.corrected", bias),
+            add_constant(graph, f"{node.name}.rounded", rounded),
+            add_constant(graph, f"{node.name}.corrected", bias),
         ]
-
-
-def _simplified(model_file: Path, path: Path) -> onnx.ModelProto:
-    """With constants and batch norms folded, in standard operators, and each node named."""
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
-    options.optimized_model_filepath = str(path)
-    options.log_severity_level = 4
-    onnxruntime.InferenceSession(model_file, options, _CPU)
-    model = onnx.load(path)
-    if next(each.version for each in model.opset_import if not each.domain) < _PER_CHANNEL_OPSET:
-        model = version_converter.convert_version(model, _PER_CHANNEL_OPSET)
-    for number, node in enumerate(model.graph.node):
-        node.name = f"{node.op_type}_{number}"
-    return model
 
 
 def _upstream(graph: onnx.GraphProto, targets: Sequence[NodeProto]) -> list[NodeProto]:
@@ -147,18 +138,14 @@ def _carriers(graph: onnx.GraphProto, convolutions: Sequence[NodeProto]) -> list
     return names
 
 
-def _watch(
+def _activity(
     model: onnx.ModelProto, tensors: set[str], examples: Sequence[Feeds]
 ) -> dict[str, _Activity]:
-    watched, names = copy.deepcopy(model), sorted(tensors)
-    watched.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names)
-    options = onnxruntime.SessionOptions()
-    options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(watched.SerializeToString(), options, _CPU)
+    names = sorted(tensors)
     means: dict[str, list[Weights]] = {name: [] for name in names}
     sizes: dict[str, list[tuple[float, float]]] = {name: [] for name in names}
-    for feeds in examples:
-        for name, values in zip(names, session.run(names, feeds), strict=True):
+    for outputs in watch(model, names, examples):
+        for name, values in zip(names, outputs, strict=True):
             # Axis 1 holds a convolution's channels. No other layer's means are used.
             means[name].append(values.mean(axis=(0, *range(2, values.ndim))))
             sizes[name].append((np.ptp(values), values.std()))
@@ -173,34 +160,17 @@ def _watch(
 
 def _pad_channels(graph: onnx.GraphProto, node: NodeProto) -> None:
     """Add empty channels to a picture's one or three."""
-    weights = _constant(graph, node.input[1])
+    weights = constant(graph, node.input[1])
     missing = -weights.shape[1] % _CHANNEL_BLOCK
-    is_grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
-    if not missing or is_grouped or len(weights) > _FEW_FILTERS:
+    if not missing or is_grouped(node) or len(weights) > _FEW_FILTERS:
         return
     pads = np.zeros((2, weights.ndim), np.int64)
     pads[1, 1] = missing
     name = f"{node.name}.padding"
-    amounts = _add_constant(graph, f"{name}.amounts", pads.ravel())
+    amounts = add_constant(graph, f"{name}.amounts", pads.ravel())
     position = [each.name for each in graph.node].index(node.name)
     graph.node.insert(position, helper.make_node("Pad", [node.input[0], amounts], [name], name))
-    node.input[:2] = [name, _add_constant(graph, f"{node.name}.padded", np.pad(weights, pads.T))]
-
-
-def _constant(graph: onnx.GraphProto, name: str) -> Weights:
-    return numpy_helper.to_array(next(each for each in graph.initializer if each.name == name))
-
-
-def _add_constant(graph: onnx.GraphProto, name: str, values: np.ndarray) -> str:
-    graph.initializer.append(numpy_helper.from_array(values, name))
-    return name
-
-
-def _drop_unused_constants(graph: onnx.GraphProto) -> None:
-    used = {name for node in graph.node for name in node.input}
-    for index in reversed(range(len(graph.initializer))):
-        if graph.initializer[index].name not in used:
-            del graph.initializer[index]
+    node.input[:2] = [name, add_constant(graph, f"{node.name}.padded", np.pad(weights, pads.T))]
 
 
 @contextmanager

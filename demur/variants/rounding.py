@@ -1,9 +1,8 @@
 """Preparing a convolution's weights, so that INT8 loses less of them."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-Weights = NDArray[np.float32]
+from demur.variants.graphs import Weights
 
 # Without VNNI, x86 adds two products in 16 bits, which overflow past 2 x 255 x 64. Up to this,
 # every processor computes the same sums.

@@ -9,7 +9,7 @@ from demur.items import TextPreprocessing
 from demur.runtime import Session, cuda_usable
 from demur.scores import probability_of
 from demur.variants import open_classifier
-from demur.variants.making import write_float16
+from demur.variants.ways import write_float16
 from tests.support.convolutional import PREPROCESSING, photos, publish_photos, write_network
 from tests.support.graphs import write_word_counter
 

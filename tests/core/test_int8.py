@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from demur.classifier import Classifier
 from demur.items import TextPreprocessing
+from demur.variants.graphs import simplified
 from demur.variants.int8 import Quantizer
 from demur.variants.rounding import LARGEST_LEVEL, lost_mean, round_by_kernel
 from tests.support.convolutional import PREPROCESSING, photos, write_network
@@ -16,9 +17,8 @@ def quantized(model, preprocessing, items):
     float32 = Classifier(model, preprocessing, "cpu")
     arrays = [float32.prepare(item).array for item in items]
     path = model.with_name("int8.onnx")
-    method = Quantizer(model, [float32.feeds([each]) for each in arrays], model.parent).write(
-        path, 0
-    )
+    examples = [float32.feeds([each]) for each in arrays]
+    method = Quantizer(simplified(model, model.parent), examples).write(path, 0)
     int8 = Classifier(path, preprocessing, "cpu")
     return method, float32.logits(arrays), int8.logits(arrays)
 

@@ -1,0 +1,114 @@
+"""The ways to run a model faster, each as a series of tries from the boldest down."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from demur.classifier import Classifier
+from demur.datasets import Split
+from demur.items import Feeds, Item, Preprocessing, TextPreprocessing
+
+if TYPE_CHECKING:
+    import onnx
+
+_PRUNING_ITEMS, _LEAST_PRUNING_ITEMS = 192, 96
+_RANGE_ITEMS = 64
+# Each try at INT8 leaves more of the most sensitive layers in float32.
+_SPARED_SHARES = (0, 0.2, 0.4)
+# How far pruning may move the logits, against how far they differ between items.
+_HARMS = (0.12, 0.09, 0.06)
+_LEAST_SAVING = 0.1
+
+
+class Way(NamedTuple):
+    """A way to run the model, before it is known to be any good."""
+
+    model_file: Path
+    preprocessing: Preprocessing
+    device: Literal["cpu", "cuda"]
+    method: str | None = None
+
+
+class NotWorthMakingError(Exception):
+    pass
+
+
+class Converter:
+    """Writes its tries beside the float32 file."""
+
+    def __init__(self, float32: Way, tuning: Split) -> None:
+        self._float32, self._tuning = float32, tuning
+        self._folder = float32.model_file.parent
+        self._spared_share = 0.0
+
+    def int8(self) -> Iterator[Way]:
+        from demur.variants.int8 import Quantizer
+
+        quantizer = Quantizer(self._model, self._ranging)
+        preprocessing = self._float32.preprocessing
+        if isinstance(preprocessing, TextPreprocessing):
+            preprocessing = preprocessing.model_copy(update={"unpadded": True})
+        for share in _SPARED_SHARES:
+            self._spared_share, path = share, self._folder / f"try-int8-{share}.onnx"
+            yield Way(path, preprocessing, "cpu", quantizer.write(path, share))
+
+    def pruned_int8(self) -> Iterator[Way]:
+        """It spares as many layers as the last try at INT8 did."""
+        from demur.variants.int8 import Quantizer
+        from demur.variants.pruning import Pruner, can_be_pruned
+
+        if len(self._tuning) < _LEAST_PRUNING_ITEMS or not can_be_pruned(self._model):
+            return
+        pruner, tried = Pruner(self._model, self._examples(_PRUNING_ITEMS)), None
+        for harm in _HARMS:
+            model, saved = pruner.within(harm)
+            if saved < _LEAST_SAVING:
+                raise NotWorthMakingError("the model needs nearly all of its channels")
+            if saved != tried:
+                tried, path = saved, self._folder / f"try-pruned-int8-{harm}.onnx"
+                quantizer = Quantizer(model, self._ranging)
+                method = f"{saved:.0%} fewer products, {quantizer.write(path, self._spared_share)}"
+                yield Way(path, self._float32.preprocessing, "cpu", method)
+
+    def float16(self) -> Iterator[Way]:
+        """Only where CUDA runs it: on a CPU it would be certified on other arithmetic."""
+        if self._float32.device == "cuda":
+            path = write_float16(self._float32.model_file, self._folder / "try-float16.onnx")
+            yield self._float32._replace(model_file=path)
+
+    @cached_property
+    def _model(self) -> "onnx.ModelProto":
+        from demur.variants.graphs import simplified
+
+        return simplified(self._float32.model_file, self._folder)
+
+    @cached_property
+    def _ranging(self) -> list[Feeds]:
+        return self._examples(_RANGE_ITEMS)
+
+    def _examples(self, count: int) -> list[Feeds]:
+        """One item in each, so that no padding token has a say in the ranges."""
+        classifier = Classifier(self._float32.model_file, self._float32.preprocessing, "cpu")
+        items = of_every_class(self._tuning, count)
+        return [classifier.feeds([classifier.prepare(item).array]) for item in items]
+
+
+def of_every_class(split: Split, count: int) -> Iterator[Item]:
+    """In a random order, and as many of each class as can be: a rare class must have its say."""
+    rng = np.random.default_rng(0)
+    by_class = np.lexsort((rng.random(len(split)), split.labels))
+    labels = split.labels[by_class]
+    turns = np.arange(len(labels)) - np.searchsorted(labels, labels) + rng.random(len(labels))
+    return (split[index] for index in rng.permutation(by_class[np.argsort(turns)[:count]]))
+
+
+def write_float16(model_file: Path, path: Path) -> Path:
+    """Its inputs and outputs keep their types."""
+    import onnx
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    onnx.save(convert_float_to_float16(onnx.load(model_file), keep_io_types=True), path)
+    return path
