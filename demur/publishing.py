@@ -87,9 +87,12 @@ def publish(
         given = {path.name: path for path in extra_files} | {MODEL_FILE: model_file}
         for file_name, path in given.items():
             shutil.copyfile(path, folder / file_name)
-        maker = Maker(folder / MODEL_FILE, preprocessing, ran_on, dataset, decided, variants)
+        original = Made(float32, held_out)
+        maker = Maker(
+            folder / MODEL_FILE, preprocessing, ran_on, dataset, original, decided, variants
+        )
         maker.make()
-        made = {DEFAULT_VARIANT: Made(float32, held_out), **maker.made}
+        made = {DEFAULT_VARIANT: original, **maker.made}
         thresholds = {DEFAULT_VARIANT: threshold} | {
             key: fit_threshold(goal, each.variant.calibration, each.held_out, classes)
             for key, each in maker.made.items()

@@ -4,7 +4,6 @@ import re
 import shutil
 import tempfile
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -28,9 +27,9 @@ def check_model_name(name: str) -> str:
     return name
 
 
-@dataclass(frozen=True)
 class Store:
-    root: Path = DEFAULT_STORE
+    def __init__(self, root: Path | str = DEFAULT_STORE) -> None:
+        self.root = Path(root)
 
     def names(self) -> list[str]:
         found = (path.name for path in self.root.glob("*"))

@@ -46,6 +46,7 @@ class Maker:
     preprocessing: Preprocessing
     device: Literal["cpu", "cuda"]
     dataset: Dataset
+    original: Made
     decided: Decided  # By float32, on the tuning items.
     wanted: Variants
     made: dict[str, Made] = field(default_factory=dict)
@@ -60,7 +61,9 @@ class Maker:
             converter = Converter(float32, self.dataset.tuning)
             self._add("int8", self._unless_too_slow(converter.int8()))
             if "int8" in self._kept and self._kept["int8"].trial.passed:
-                self._add("pruned-int8", converter.pruned_int8())
+                logits = self.original.held_out.tuning.logits
+                temperature = self.original.variant.calibration.temperature
+                self._add("pruned-int8", converter.pruned_int8(logits, temperature))
             self._add("float16", converter.float16())
         if isinstance(self.preprocessing, ImagePreprocessing) and self._has_large_jpegs():
             reduced = self.preprocessing.model_copy(update={"reduced_jpeg": True})

@@ -1,54 +1,45 @@
 """Removing the channels that a network's other channels can stand in for.
 
-Where one convolution feeds only another, the first stops computing such a channel, and the second
-takes its least-squares estimate from those that stay. That needs no label and no training.
+The convolutions that wrote such a channel stop computing it, and those that read it take its
+least-squares estimate from the channels that stay. That needs no label and no training.
 """
 
 import copy
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import onnx
 
-from demur.arrays import Floats, Ints
+from demur.arrays import Floats, Ints, Logits
 from demur.items import Feeds
-from demur.variants.graphs import (
-    Weights,
-    add_constant,
-    constant,
-    drop_unused_constants,
-    is_grouped,
-    watch,
-)
+from demur.scores import Softmax
+from demur.variants.graphs import Weights, add_constant, constant, drop_unused_constants, watch
+from demur.variants.links import Link, links_of
 
-# Each of these treats every channel alike and by itself.
-_BY_CHANNEL = ("Relu", "Clip", "LeakyRelu", "HardSwish", "MaxPool", "AveragePool")
 # The processor computes channels in blocks of this many, so a part of one saves nothing.
 _BLOCK = 16
 # INT8 will add noise of about this share of the power, which an estimate must not magnify.
 _NOISE = 1e-4
 _PROBED_ITEMS = 24
+_SIMULATED_ITEMS = 5_000
+# As shares of how far logits differ between items. Past the first, too many answers would change.
+_HARMS_BY_SPREAD = np.geomspace(0.2, 0.02, 30)
 
 
-@dataclass
-class _Link:
-    """Two convolutions, by their places in the graph, and the channels that pass between them."""
+# The number of channels that stay, for each link that loses any, by its number.
+_Cut = Mapping[int, int]
 
-    source: int
-    sink: int
-    products_a_channel: int
-    moments: Floats
-    """The mean product of each two channels."""
+
+class _Ranking(NamedTuple):
     order: Ints
-    """The channels, most needed first."""
+    """A link's channels, most needed first."""
     errors: Floats
-    """What the sink's input lacks when 0, 1, 2 and so on of them stay."""
+    """What its readers lack when 0, 1, 2 and so on of them stay."""
 
 
-def can_be_pruned(model: onnx.ModelProto) -> bool:
-    return any(_pairs(model.graph))
+def prunable_links(model: onnx.ModelProto) -> list[Link]:
+    return [link for link in links_of(model.graph) if link.width > _BLOCK]
 
 
 class Pruner:
@@ -58,7 +49,9 @@ class Pruner:
         self._model = model
         self._checked = examples[: len(examples) // 3]
         self._products = _products(model, examples[0])
-        self._links = self._study(list(_pairs(model.graph)), examples[len(self._checked) :])
+        self._links = prunable_links(model)
+        self._moments = self._measure_moments(examples[len(self._checked) :])
+        self._rankings = list(map(self._rank, self._links))
         self._logits = self._run(model, self._checked)
         self._cuts = list(self._ever_deeper_cuts())
         self._harms: dict[int, float] = {}
@@ -66,81 +59,88 @@ class Pruner:
     def within(self, most_harm: float) -> tuple[onnx.ModelProto, float]:
         """The smallest model that does no more harm, and the share of the arithmetic that it saves.
 
-        Harm is how far the logits move, as a share of how far they differ between items.
+        Harm is how far the logits move, as a root mean square.
         """
-        widths: dict[int, int] = {}
+        cut: _Cut = {}
         low, high = 0, len(self._cuts)
         while low < high:
             middle = (low + high) // 2
             if middle not in self._harms:
                 self._harms[middle] = self._harm(self._cuts[middle], len(self._checked))
             if self._harms[middle] <= most_harm:
-                widths, low = self._cuts[middle], middle + 1
+                cut, low = self._cuts[middle], middle + 1
             else:
                 high = middle
-        return self._narrowed(widths), self._saved(widths)
+        return self._narrowed(cut), self._saved(cut)
 
-    def _study(self, pairs: list[tuple[int, int]], examples: Sequence[Feeds]) -> list[_Link]:
-        graph = self._model.graph
-        sums: dict[int, Floats] = defaultdict(lambda: np.zeros(()))
-        for maps in watch(self._model, [graph.node[sink].input[0] for _, sink in pairs], examples):
-            for number, values in enumerate(maps):
+    def _measure_moments(self, examples: Sequence[Feeds]) -> dict[int, Floats]:
+        """For each reader, the mean product of every two of its input's channels."""
+        places = [place for link in self._links for place in link.readers]
+        inputs = {place: self._model.graph.node[place].input[0] for place in places}
+        sums = {name: np.zeros(()) for name in inputs.values()}
+        for maps in watch(self._model, list(sums), examples):
+            for name, values in zip(sums, maps, strict=True):
                 channels = values.swapaxes(0, 1).reshape(values.shape[1], -1)
-                sums[number] = sums[number] + channels @ channels.T
-        links = []
-        for (source, sink), total in zip(pairs, sums.values(), strict=True):
-            moments = total / (total.diagonal().mean() or 1) + _NOISE * np.eye(len(total))
-            order, errors = rank_channels(moments, constant(graph, graph.node[sink].input[1]))
-            products = (self._products[source] + self._products[sink]) // len(order)
-            links.append(_Link(source, sink, products, moments, order, errors))
-        return links
+                sums[name] = sums[name] + channels @ channels.T
+        for total in sums.values():
+            total /= total.diagonal().mean() or 1
+            total += _NOISE * np.eye(len(total))
+        return {place: sums[name] for place, name in inputs.items()}
 
-    def _ever_deeper_cuts(self) -> Iterator[dict[int, int]]:
-        """The widths of the links, as blocks go in the order of their harm for the work saved."""
+    def _rank(self, link: Link) -> _Ranking:
+        graph = self._model.graph
+        weights = (constant(graph, graph.node[place].input[1]) for place in link.readers)
+        taps = [each.swapaxes(0, 1).reshape(link.width, -1) for each in weights]
+        return rank_channels(
+            np.mean([self._moments[place] for place in link.readers], axis=0),
+            np.concatenate([each / (np.linalg.norm(each) or 1) for each in taps], axis=1),
+        )
+
+    def _ever_deeper_cuts(self) -> Iterator[_Cut]:
+        """Blocks of channels go in the order of their harm for the work that they save."""
         steps = []
-        for number, link in enumerate(self._links):
-            widths = np.r_[np.arange(_BLOCK, len(link.order), _BLOCK), len(link.order)][::-1]
+        for number, (link, ranking) in enumerate(zip(self._links, self._rankings, strict=True)):
+            widths = np.r_[np.arange(_BLOCK, link.width, _BLOCK), link.width][::-1]
             # Links differ a hundredfold in how much of their error reaches the logits.
-            probe = int(widths[len(widths) // 2])
-            reach = self._harm({number: probe}, _PROBED_ITEMS) ** 2 / link.errors[probe]
-            saved = -np.diff(widths) * link.products_a_channel
-            prices = np.maximum.accumulate(reach * np.diff(link.errors[widths]) / saved)
+            probe = int(widths[max(1, len(widths) // 3)])
+            reach = self._harm({number: probe}, _PROBED_ITEMS) ** 2 / ranking.errors[probe]
+            saved = -np.diff(widths) * self._saved({number: link.width - 1})
+            prices = np.maximum.accumulate(reach * np.diff(ranking.errors[widths]) / saved)
             steps += [(price, number, -int(w)) for price, w in zip(prices, widths[1:], strict=True)]
         cut: dict[int, int] = {}
         for _, number, width in sorted(steps):
             cut = cut | {number: -width}
             yield cut
 
-    def _harm(self, widths: Mapping[int, int], items: int) -> float:
-        logits = self._run(self._narrowed(widths), self._checked[:items])
-        moved = np.mean((logits - self._logits[: len(logits)]) ** 2)
-        return float(np.sqrt(moved / (self._logits.var(axis=0).mean() or 1)))
+    def _harm(self, cut: _Cut, items: int) -> float:
+        logits = self._run(self._narrowed(cut), self._checked[:items])
+        return float(np.sqrt(np.mean((logits - self._logits[: len(logits)]) ** 2)))
 
-    def _saved(self, widths: Mapping[int, int]) -> float:
+    def _saved(self, cut: _Cut) -> float:
         left = {place: float(products) for place, products in self._products.items()}
-        for number, width in widths.items():
+        for number, width in cut.items():
             link = self._links[number]
-            for place in (link.source, link.sink):
-                left[place] *= width / len(link.order)
+            for place in (*link.writers, *link.readers):
+                left[place] *= width / link.width
         return 1 - sum(left.values()) / sum(self._products.values())
 
-    def _narrowed(self, widths: Mapping[int, int]) -> onnx.ModelProto:
+    def _narrowed(self, cut: _Cut) -> onnx.ModelProto:
         model = copy.deepcopy(self._model)
         graph = model.graph
         del graph.value_info[:]  # Their shapes hold the old widths.
-        for number, width in widths.items():
-            link = self._links[number]
-            kept = np.sort(link.order[:width])
-            source, sink = graph.node[link.source], graph.node[link.sink]
-            source.input[1:] = [
-                add_constant(graph, f"{source.name}.kept{at}", constant(graph, name)[kept])
-                for at, name in enumerate(filter(None, source.input[1:]))
-            ]
-            estimates = np.linalg.solve(link.moments[np.ix_(kept, kept)], link.moments[kept])
-            mixed = np.tensordot(
-                estimates.astype(np.float32), constant(graph, sink.input[1]), (1, 1)
-            )
-            sink.input[1] = add_constant(graph, f"{sink.name}.mixed", mixed.swapaxes(0, 1))
+        for number, width in cut.items():
+            link, kept = self._links[number], np.sort(self._rankings[number].order[:width])
+            for writer in (graph.node[place] for place in link.writers):
+                writer.input[1:] = [
+                    add_constant(graph, f"{writer.name}.kept{at}", constant(graph, name)[kept])
+                    for at, name in enumerate(filter(None, writer.input[1:]))
+                ]
+            for place in link.readers:
+                reader, moments = graph.node[place], self._moments[place]
+                estimates = np.linalg.solve(moments[np.ix_(kept, kept)], moments[kept])
+                weights = constant(graph, reader.input[1])
+                mixed = np.tensordot(estimates.astype(np.float32), weights, (1, 1)).swapaxes(0, 1)
+                reader.input[1] = add_constant(graph, f"{reader.name}.mixed", mixed)
         drop_unused_constants(graph)
         return model
 
@@ -152,12 +152,32 @@ class Pruner:
         return np.asarray(logits - logits.mean(axis=1, keepdims=True))
 
 
-def rank_channels(moments: Floats, sink_weights: Weights) -> tuple[Ints, Floats]:
-    """Pick in turn the channel that explains most of what the sink still lacks.
+def tolerable_harm(logits: Logits, temperature: float, aucoc_loss: float) -> float:
+    """How far these logits may move at random, before they are expected to lose that much AUCOC.
 
-    This is a Cholesky factorisation that pivots on the error after the sink's weights.
+    Their own calibrated probabilities stand in for labels, whose luck would drown so small a loss.
     """
-    taps = sink_weights.swapaxes(0, 1).reshape(len(moments), -1)
+    rng = np.random.default_rng(0)
+    rows = logits[rng.permutation(len(logits))[:_SIMULATED_ITEMS]]
+    rows = np.resize(rows, (_SIMULATED_ITEMS, rows.shape[1]))
+    chances, noise = Softmax(rows, temperature).probabilities(), rng.standard_normal(rows.shape)
+
+    def expected_aucoc(harm: float) -> float:
+        moved = Softmax(rows + harm * noise, temperature)
+        right = chances[np.arange(len(rows)), moved.predicted][np.argsort(-moved.score())]
+        return float(np.mean(right.cumsum() / np.arange(1, len(rows) + 1)))
+
+    spread = np.sqrt((rows - rows.mean(axis=1, keepdims=True)).var(axis=0).mean())
+    least = expected_aucoc(0) - aucoc_loss
+    return next((float(h) for h in spread * _HARMS_BY_SPREAD if expected_aucoc(h) >= least), 0)
+
+
+def rank_channels(moments: Floats, taps: Weights) -> _Ranking:
+    """Pick in turn the channel that explains most of what the readers still lack.
+
+    This is a Cholesky factorisation that pivots on the error after their weights, `taps`,
+    which have a row for each channel.
+    """
     unexplained = moments.copy()
     weighted = (taps @ taps.T) @ unexplained
     waiting = np.ones(len(moments), bool)
@@ -171,30 +191,7 @@ def rank_channels(moments: Floats, sink_weights: Weights) -> tuple[Ints, Floats]
         weighted -= np.outer(weighted[:, best], slopes)
         unexplained -= np.outer(unexplained[:, best], slopes)
         errors.append(weighted.trace())
-    return np.array(order), np.maximum(errors, np.finfo(np.float32).tiny)
-
-
-def _pairs(graph: onnx.GraphProto) -> Iterator[tuple[int, int]]:
-    """The places of each convolution with more than a block of channels, and of its only reader."""
-    shapes = {tensor.name: tensor.dims for tensor in graph.initializer}
-    readers = defaultdict(list, {output.name: [-1, -1] for output in graph.output})
-    for place, node in enumerate(graph.node):
-        for name in node.input:
-            readers[name].append(place)
-
-    def is_plain(node: onnx.NodeProto) -> bool:
-        is_fixed = all(name in shapes for name in node.input[1:] if name)
-        return node.op_type == "Conv" and is_fixed and not is_grouped(node)
-
-    for source, node in enumerate(graph.node):
-        if not is_plain(node) or shapes[node.input[1]][0] <= _BLOCK:
-            continue
-        while len(node.output) == len(found := readers[node.output[0]]) == 1:
-            node = graph.node[found[0]]
-            if is_plain(node):
-                yield source, found[0]
-            if node.op_type not in _BY_CHANNEL:
-                break
+    return _Ranking(np.array(order), np.maximum(errors, np.finfo(np.float32).tiny))
 
 
 def _products(model: onnx.ModelProto, example: Feeds) -> dict[int, int]:

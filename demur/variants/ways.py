@@ -7,9 +7,11 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
+from demur.arrays import Logits
 from demur.classifier import Classifier
 from demur.datasets import Split
 from demur.items import Feeds, Item, Preprocessing, TextPreprocessing
+from demur.variants.trials import MOST_AUCOC_LOSS
 
 if TYPE_CHECKING:
     import onnx
@@ -18,8 +20,8 @@ _PRUNING_ITEMS, _LEAST_PRUNING_ITEMS = 192, 96
 _RANGE_ITEMS = 64
 # Each try at INT8 leaves more of the most sensitive layers in float32.
 _SPARED_SHARES = (0, 0.2, 0.4)
-# How far pruning may move the logits, against how far they differ between items.
-_HARMS = (0.12, 0.09, 0.06)
+# What each try at pruning is expected to cost, as a share of the AUCOC that a trial lets go.
+_PRUNING_COSTS = (0.75, 0.4, 0.2)
 _LEAST_SAVING = 0.1
 
 
@@ -55,20 +57,21 @@ class Converter:
             self._spared_share, path = share, self._folder / f"try-int8-{share}.onnx"
             yield Way(path, preprocessing, "cpu", quantizer.write(path, share))
 
-    def pruned_int8(self) -> Iterator[Way]:
-        """It spares as many layers as the last try at INT8 did."""
+    def pruned_int8(self, logits: Logits, temperature: float) -> Iterator[Way]:
+        """`logits` are float32's on the tuning items. It spares the layers that INT8 last did."""
         from demur.variants.int8 import Quantizer
-        from demur.variants.pruning import Pruner, can_be_pruned
+        from demur.variants.pruning import Pruner, prunable_links, tolerable_harm
 
-        if len(self._tuning) < _LEAST_PRUNING_ITEMS or not can_be_pruned(self._model):
+        if len(self._tuning) < _LEAST_PRUNING_ITEMS or not prunable_links(self._model):
             return
         pruner, tried = Pruner(self._model, self._examples(_PRUNING_ITEMS)), None
-        for harm in _HARMS:
+        for cost in _PRUNING_COSTS:
+            harm = tolerable_harm(logits, temperature, cost * MOST_AUCOC_LOSS)
             model, saved = pruner.within(harm)
             if saved < _LEAST_SAVING:
                 raise NotWorthMakingError("the model needs nearly all of its channels")
             if saved != tried:
-                tried, path = saved, self._folder / f"try-pruned-int8-{harm}.onnx"
+                tried, path = saved, self._folder / f"try-pruned-int8-{cost}.onnx"
                 quantizer = Quantizer(model, self._ranging)
                 method = f"{saved:.0%} fewer products, {quantizer.write(path, self._spared_share)}"
                 yield Way(path, self._float32.preprocessing, "cpu", method)
