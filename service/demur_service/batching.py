@@ -5,10 +5,11 @@ import math
 import time
 from collections import deque
 from collections.abc import Iterable
-from typing import NamedTuple
+
+import msgspec
 
 from demur_service.deployments import Deployment
-from demur_service.inference import Inferred, infer
+from demur_service.inference import Outputs, decide_on, run_models
 from demur_service.recording import Recorder, StaleError, Stored
 from demur_service.records import Location
 from demur_service.submissions import Submission
@@ -20,25 +21,34 @@ _BATCH_SECONDS = 0.15
 _INLINE_SECONDS_AN_ITEM = 0.001
 _INLINE_BYTES = 1024 * 1024
 _TURNS_TO_READ_A_REQUEST = 3
+_TURNS_TO_SEND_A_WRITE = 5
 # New work is refused while more than this waits, unless it is only a few items.
 MAX_BACKLOG_SECONDS = 1.0
 FEW_WAITING, MAX_WAITING = 64, 8192
 
 
-class _Waiting(NamedTuple):
+class _Waiting(msgspec.Struct):
     submission: Submission
     deployment: Deployment
     reply: asyncio.Future[Stored | Location]
 
 
+class _Batch(msgspec.Struct):
+    """Items under one deployment that have been through its models, and are not stored yet."""
+
+    members: list[_Waiting] = []
+    outputs: list[Outputs] = []
+
+
 class Batcher:
-    """Decides for one model. One batch is inferred while the one before it is being stored."""
+    """Decides for one model. It runs the model on one batch while the one before is stored."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._waiting: deque[_Waiting] = deque()
-        self._inferring: asyncio.Task[None] | None = None
-        self._storing: asyncio.Task[None] | None = None
+        self._new_future = asyncio.get_running_loop().create_future
+        self._open = _Batch()
+        self._draining: asyncio.Task[None] | None = None
         self._seconds_an_item = 0.0  # Until the first item, which runs alone, has been timed.
 
     @property
@@ -52,89 +62,101 @@ class Batcher:
             waiting > MAX_WAITING or self.backlog_seconds > MAX_BACKLOG_SECONDS
         )
 
-    @property
-    def _batch_size(self) -> int:
-        return min(MAX_BATCH, max(1, int(_BATCH_SECONDS / (self._seconds_an_item or math.inf))))
-
     def submit(
         self, submission: Submission, deployment: Deployment
     ) -> asyncio.Future[Stored | Location]:
-        reply = asyncio.get_running_loop().create_future()
+        reply = self._new_future()
         self._waiting.append(_Waiting(submission, deployment, reply))
-        if self._inferring is None:
-            self._inferring = asyncio.create_task(self._drain())
+        if self._draining is None:
+            self._draining = asyncio.create_task(self._drain())
         return reply
 
     async def _drain(self) -> None:
-        while batch := await self._take():
-            try:
-                inferred = await self._infer(batch)
-            except Exception as error:
-                _fail(batch, error)
-                continue
-            for index, unreadable in inferred.errors.items():
-                _fail([batch[index]], unreadable)
-            readable = [each for index, each in enumerate(batch) if index not in inferred.errors]
-            if self._storing:
-                await self._storing
-            self._storing = asyncio.create_task(self._store(readable, inferred))
-            # A batch has a fixed cost, so a small one is not started while more may join it.
-            if len(self._waiting) < self._batch_size:
-                await self._storing
-        self._inferring = None
+        while self._waiting or self._open.members:
+            await self._gather()
+            await self._run()
+            batch, self._open = self._open, _Batch()
+            storing = asyncio.create_task(self._store(batch))
+            if self._waiting:  # They run meanwhile, and join the next batch.
+                await _turn_loop(_TURNS_TO_SEND_A_WRITE)
+                await self._run()
+            await storing
+        self._draining = None
 
-    async def _take(self) -> list[_Waiting]:
-        """The next items under one deployment, but for those whose callers have gone."""
-        size, seen = self._batch_size, -1
-        # No timer: this only lets the loop send its replies and read what has already arrived.
-        while seen < min(len(self._waiting), size):
+    @property
+    def _room(self) -> int:
+        size = min(MAX_BATCH, max(1, int(_BATCH_SECONDS / (self._seconds_an_item or math.inf))))
+        return size - len(self._open.members)
+
+    async def _gather(self) -> None:
+        """No timer: this only lets the loop send its replies and read what has already arrived."""
+        seen = -1
+        while seen < min(len(self._waiting), self._room):
             seen = len(self._waiting)
-            for _ in range(_TURNS_TO_READ_A_REQUEST):
-                await asyncio.sleep(0)
-        batch: list[_Waiting] = []
-        while self._waiting and len(batch) < size:
-            if batch and self._waiting[0].deployment is not batch[0].deployment:
-                break
-            waiting = self._waiting.popleft()
-            if not waiting.reply.cancelled():
-                batch.append(waiting)
-        return batch
+            await _turn_loop(_TURNS_TO_READ_A_REQUEST)
 
-    async def _infer(self, batch: list[_Waiting]) -> Inferred:
-        items = [each.submission.item for each in batch]
+    def _take(self, most: int) -> list[_Waiting]:
+        """The next items that fit the open batch, but for those whose callers have gone."""
+        taken: list[_Waiting] = []
+        while self._waiting and len(taken) < most:
+            first = (self._open.members or taken or self._waiting)[0]
+            if self._waiting[0].deployment is not first.deployment:
+                break
+            if not (waiting := self._waiting.popleft()).reply.cancelled():
+                taken.append(waiting)
+        return taken
+
+    async def _run(self) -> None:
+        """Add what waits to the open batch."""
+        if not (taken := self._take(self._room)):
+            return
+        deployment, items = taken[0].deployment, [each.submission.item for each in taken]
         is_light = (
             0 < self._seconds_an_item < _INLINE_SECONDS_AN_ITEM
             and sum(map(len, items)) < _INLINE_BYTES
         )
         started = time.perf_counter()
-        if is_light:
-            inferred = infer(batch[0].deployment, items)
-        else:
-            inferred = await asyncio.to_thread(infer, batch[0].deployment, items)
+        try:
+            if is_light:
+                errors, outputs = run_models(deployment, items)
+            else:
+                errors, outputs = await asyncio.to_thread(run_models, deployment, items)
+        except Exception as error:
+            _fail(taken, error)
+            return
         measured = (time.perf_counter() - started) / len(items)
         self._seconds_an_item = (measured + (self._seconds_an_item or measured)) / 2
-        return inferred
+        for index, unreadable in errors.items():
+            _fail([taken[index]], unreadable)
+        if outputs:
+            self._open.members += [each for at, each in enumerate(taken) if at not in errors]
+            self._open.outputs.append(outputs)
 
-    async def _store(self, batch: list[_Waiting], inferred: Inferred) -> None:
-        if inferred.decided is None:
+    async def _store(self, batch: _Batch) -> None:
+        if not (members := batch.members):
             return
-        submissions = [each.submission for each in batch]
+        deployment, submissions = members[0].deployment, [each.submission for each in members]
         try:
-            outcomes = await self._recorder.record(
-                batch[0].deployment, submissions, inferred.decided, inferred.shadows
-            )
+            decided, shadows = decide_on(deployment, batch.outputs)
+            outcomes = await self._recorder.record(deployment, submissions, decided, shadows)
         except Exception as error:
-            _fail(batch, error)
+            _fail(members, error)
             # They would each wait out the same fault in turn.
             if not isinstance(error, StaleError):
-                _fail(self._waiting, error)
+                _fail([*self._open.members, *self._waiting], error)
                 self._waiting.clear()
+                self._open = _Batch()
             return
-        for each, outcome in zip(batch, outcomes, strict=True):
+        for each, outcome in zip(members, outcomes, strict=True):
             if isinstance(outcome, Exception):
                 _fail([each], outcome)
             elif not each.reply.done():
                 each.reply.set_result(outcome)
+
+
+async def _turn_loop(turns: int) -> None:
+    for _ in range(turns):
+        await asyncio.sleep(0)
 
 
 def _fail(batch: Iterable[_Waiting], error: Exception) -> None:

@@ -1,7 +1,9 @@
 """From a batch of items to a batch of decisions. Nothing here waits on Redis."""
 
+import contextlib
 import logging
 from collections.abc import Sequence
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,29 +12,46 @@ from numpy.typing import NDArray
 from demur.deciding import Decided, decide
 from demur.errors import DemurError, ItemError, ModelError
 from demur.items import Item
+from demur.reasons import Reason
 from demur_service.deployments import Deployment, Served
 from demur_service.records import ShadowRow
 
 log = logging.getLogger(__name__)
 
 
-class Inferred(NamedTuple):
-    """`decided` and `shadows` have a row for each item that is not in `errors`, in order."""
+class Outputs(NamedTuple):
+    """What a deployment's models made of some items, a row for each."""
+
+    logits: NDArray[Any]
+    doubts: Sequence[Reason | None]
+    shadows: Sequence[ShadowRow | None]
+
+
+class Ran(NamedTuple):
+    """`outputs` are those of the items that are not in `errors`, in order."""
 
     errors: dict[int, ItemError]
-    decided: Decided | None
-    shadows: list[ShadowRow | None] | None = None
+    outputs: Outputs | None
 
 
-def infer(deployment: Deployment, items: Sequence[Item]) -> Inferred:
-    errors, decided, _ = _decide(deployment.live, items)
-    if decided is None or deployment.shadow is None:
-        return Inferred(errors, decided)
-    readable = [item for index, item in enumerate(items) if index not in errors]
-    return Inferred(errors, decided, _shadow(deployment.shadow, readable))
+def run_models(deployment: Deployment, items: Sequence[Item]) -> Ran:
+    errors, outputs = _run(deployment.live, items)
+    if outputs and deployment.shadow:
+        readable = [item for index, item in enumerate(items) if index not in errors]
+        with contextlib.suppress(DemurError):
+            outputs = outputs._replace(shadows=_shadow(deployment.shadow, readable))
+    return Ran(errors, outputs)
 
 
-def _decide(served: Served, items: Sequence[Item]) -> Inferred:
+def decide_on(
+    deployment: Deployment, parts: Sequence[Outputs]
+) -> tuple[Decided, list[ShadowRow | None]]:
+    logits, doubts, shadows = zip(*parts, strict=True)
+    decided = decide(np.concatenate(logits), deployment.live.rule, [*chain(*doubts)])
+    return decided, [*chain(*shadows)]
+
+
+def _run(served: Served, items: Sequence[Item]) -> Ran:
     errors, prepared = {}, []
     for index, item in enumerate(items):
         try:
@@ -40,9 +59,9 @@ def _decide(served: Served, items: Sequence[Item]) -> Inferred:
         except ItemError as error:
             errors[index] = error
     if not prepared:
-        return Inferred(errors, None)
+        return Ran(errors, None)
     arrays, doubts = zip(*prepared, strict=True)
-    return Inferred(errors, decide(_logits(served, arrays), served.rule, doubts))
+    return Ran(errors, Outputs(_logits(served, arrays), doubts, [None] * len(arrays)))
 
 
 def _logits(served: Served, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
@@ -57,13 +76,11 @@ def _logits(served: Served, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
         return np.full((1, len(served.bundle.classes)), np.nan, dtype=np.float32)
 
 
-def _shadow(served: Served, items: Sequence[Item]) -> list[ShadowRow | None] | None:
-    try:
-        errors, decided, _ = _decide(served, items)
-    except DemurError:
-        return None
-    if decided is None:
-        return None
+def _shadow(served: Served, items: Sequence[Item]) -> list[ShadowRow | None]:
+    errors, outputs = _run(served, items)
+    if outputs is None:
+        return [None] * len(items)
+    decided = decide(outputs.logits, served.rule, outputs.doubts)
     columns = (decided.predicted, decided.confidence, decided.score, decided.accepted)
     rows = map(ShadowRow, *(column.tolist() for column in columns))
     return [None if index in errors else next(rows) for index in range(len(items))]

@@ -44,18 +44,9 @@ class Predictor:
         return caller, deployment
 
     async def predict(
-        self, secret: str | None, deployment: Deployment, submission: Submission
-    ) -> dict[str, Any]:
-        """The decision on an admitted submission, once it is stored."""
-        (result,) = await self.predict_many(secret, deployment, [submission])
-        if isinstance(result, Exception):
-            raise result
-        return result
-
-    async def predict_many(
         self, secret: str | None, deployment: Deployment, submissions: Sequence[Submission]
     ) -> list[dict[str, Any] | Exception]:
-        """A decision or an error for each. They queue together, with no task of their own."""
+        """For each, its decision once that is stored, or an error. They queue together."""
         batcher = self._batcher(deployment)
         replies = [batcher.submit(submission, deployment) for submission in submissions]
         results: list[dict[str, Any] | Exception] = []
@@ -67,7 +58,9 @@ class Predictor:
                     earlier = await self._service.decisions.view(stored)
                     results.append(earlier.model_dump(mode="json"))
                 else:
-                    results.append(first_reply(deployment.state, *stored))
+                    results.append(
+                        first_reply(deployment.state, stored.id, stored.batch, stored.row)
+                    )
             except asyncio.CancelledError:  # The caller has gone.
                 for unwanted in replies:
                     unwanted.cancel()
@@ -125,7 +118,7 @@ class Predictor:
             _, deployment = await self._identify(secret, outdated.state.name)
         except Exception as error:
             return [error] * len(submissions)
-        return await self.predict_many(secret, deployment, submissions)
+        return await self.predict(secret, deployment, submissions)
 
     def _batcher(self, deployment: Deployment) -> Batcher:
         model, service = deployment.state.name, self._service

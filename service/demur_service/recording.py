@@ -5,8 +5,9 @@ import random
 import time
 from collections.abc import Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import numpy as np
 
 from demur.audits import AuditPolicy, Traffic, doubt
@@ -35,7 +36,7 @@ class StaleError(Exception):
     """A token or a model's settings changed after this item was taken in. Nothing was stored."""
 
 
-class Stored(NamedTuple):
+class Stored(msgspec.Struct):
     id: str
     batch: Batch
     row: Row
@@ -65,7 +66,7 @@ class Recorder:
         deployment: Deployment,
         submissions: Sequence[Submission],
         decided: Decided,
-        shadows: Sequence[ShadowRow | None] | None,
+        shadows: Sequence[ShadowRow | None],
     ) -> Sequence[Result]:
         if time.monotonic() > self._traffic_until:
             self._note_traffic(await self._database.run(_TRAFFIC, model=self._model))
@@ -81,7 +82,7 @@ class Recorder:
                 draw.probability.tolist(),
                 draw.audited.tolist(),
                 draw.set_aside.tolist(),
-                shadows or repeat(None),
+                shadows,
                 [submission.reference for submission in submissions],
                 [submission.metadata for submission in submissions],
             )

@@ -1,7 +1,6 @@
 """An item on its way to a decision, and reading one from a request's body."""
 
 import hashlib
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import msgspec
@@ -37,8 +36,7 @@ _BODIES: dict[str, msgspec.json.Decoder[Any]] = {
 }
 
 
-@dataclass(slots=True)
-class Submission:
+class Submission(msgspec.Struct):
     item: Item
     caller: str = ""
     reference: str | None = None

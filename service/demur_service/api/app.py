@@ -11,7 +11,7 @@ from demur_service import console
 from demur_service.api import backup, cases, decisions, health, models, predict, tokens, webhooks
 from demur_service.api.access import ANYONE
 from demur_service.api.bare import BareServer
-from demur_service.api.bodies import limited
+from demur_service.api.exchange import Commons, Exchange
 from demur_service.api.openapi import document
 from demur_service.api.problems import FORESEEN, problem_response
 from demur_service.monitoring import routes as monitoring
@@ -32,15 +32,24 @@ _REFUSALS = {
 def create_app(service: Service, predictor: Predictor) -> ASGIApp:
     bare = BareServer(service, predictor)
     api = _api(service, predictor)
+    max_body = service.settings.max_body
+    commons = Commons(max_body, log_all=service.settings.log_requests)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        for route in _BARE_ROUTES:
-            if scope["method"] in route.methods and (path := route.path.fullmatch(scope["path"])):
-                await bare.serve(route, path, scope, receive, send)
-                return
-        # Curl calls its JSON a form. Forgeries are stopped in `access`, not by their type.
-        MutableHeaders(scope=scope)["content-type"] = "application/json"
-        await api(scope, limited(receive, dict(scope["headers"]), _MAX_JSON_BODY), send)
+        exchange = Exchange(scope, receive, send, max_body, commons)
+        try:
+            for route in _BARE_ROUTES:
+                if scope["method"] in route.methods and (
+                    path := route.path.fullmatch(scope["path"])
+                ):
+                    await bare.serve(route, path, exchange)
+                    return
+            exchange.max_body = _MAX_JSON_BODY
+            # Curl calls its JSON a form. Forgeries are stopped in `access`, not by their type.
+            MutableHeaders(scope=scope)["content-type"] = "application/json"
+            await api(scope, exchange.receive, exchange.send)
+        finally:
+            exchange.close()
 
     return app
 

@@ -7,7 +7,8 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 
-from demur_service.api.bare import BareRoute, Received, Reply
+from demur_service.api.bare import BareRoute
+from demur_service.api.exchange import Exchange, Reply
 from demur_service.api.problems import problem_response
 from demur_service.errors import InvalidRequestError
 from demur_service.protocols.admitted import Admitted, Result, check_count, explained
@@ -37,29 +38,29 @@ _decode_item = msgspec.json.Decoder(BatchItem).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 
-async def _predict(admitted: Admitted, received: Received) -> Reply:
-    content_type = received.content_type
+async def _predict(admitted: Admitted, exchange: Exchange) -> Reply:
+    content_type = exchange.content_type
     if content_type.startswith(MULTIPART):
-        submission = from_form(admitted.kind, *await read_form(received))
+        submission = from_form(admitted.kind, *await read_form(exchange))
     else:
-        submission = from_body(admitted.kind, content_type, received.body)
-    if received.scope["query_string"]:
-        submission.attach_fields(query_of(received))
+        submission = from_body(admitted.kind, content_type, exchange.body)
+    if exchange.scope["query_string"]:
+        submission.attach_fields(query_of(exchange))
     return Reply(_encode(await admitted.decide(submission)))
 
 
-async def _predict_batch(admitted: Admitted, received: Received) -> Reply:
-    if received.scope["query_string"]:
+async def _predict_batch(admitted: Admitted, exchange: Exchange) -> Reply:
+    if exchange.scope["query_string"]:
         raise InvalidRequestError("A batch takes no query: attach things to each of its items.")
-    read = _files if received.content_type.startswith(MULTIPART) else _json_items
-    results = await admitted.decide_each(await read(admitted.kind, received))
+    read = _files if exchange.content_type.startswith(MULTIPART) else _json_items
+    results = await admitted.decide_each(await read(admitted.kind, exchange))
     return Reply(_encode({"results": list(map(_entry, results))}))
 
 
-async def _json_items(kind: ItemKind, received: Received) -> list[Submission | Exception]:
-    check_json_size(received.body)
+async def _json_items(kind: ItemKind, exchange: Exchange) -> list[Submission | Exception]:
+    check_json_size(exchange.body)
     try:
-        items = _decode_batch(received.body.removeprefix(codecs.BOM_UTF8)).items
+        items = _decode_batch(exchange.body.removeprefix(codecs.BOM_UTF8)).items
     except _UNREADABLE as error:
         shape = f'{{"items": [{{"{kind}": ...}}, ...]}}'
         raise InvalidRequestError(f"A batch is JSON like {shape}: {error}") from None
@@ -83,8 +84,8 @@ def _json_item(kind: ItemKind, encoded: msgspec.Raw) -> Submission | Exception:
     return submission
 
 
-async def _files(kind: ItemKind, received: Received) -> list[Submission | Exception]:
-    uploads, fields = await read_form(received)
+async def _files(kind: ItemKind, exchange: Exchange) -> list[Submission | Exception]:
+    uploads, fields = await read_form(exchange)
     check_count(len(uploads))
     submissions: list[Submission | Exception] = []
     for upload in uploads:

@@ -1,6 +1,7 @@
-"""What we add to uvicorn's connections: limits on head size and pace, and one write a reply."""
+"""What we add to uvicorn's connections: limits on head size and time, and one write a reply."""
 
 import asyncio
+import math
 import time
 from collections.abc import Iterable
 from typing import cast
@@ -9,6 +10,8 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 64 * 1024
 SLOWEST_BYTES_A_SECOND = 10_000
+# Longer than common clients and proxies keep theirs, so none reuses a connection as it closes.
+IDLE_SECONDS = 75
 
 
 class _HeadWithBody:
@@ -29,6 +32,7 @@ class _HeadWithBody:
 
 class PacedConnection(HttpToolsProtocol):
     _sending_since: float | None = None
+    _answered_at = math.inf
     _received = 0
     _in_head = True
 
@@ -54,14 +58,21 @@ class PacedConnection(HttpToolsProtocol):
         self._sending_since, self._received, self._in_head = None, 0, True
         super().on_message_complete()
 
-    def is_too_slow(self, grace_seconds: float) -> bool:
+    def on_response_complete(self) -> None:
+        """uvicorn would set a timer after every reply. One sweep a second does for them all."""
+        self._answered_at = time.monotonic()
+        if self.pipeline or self.flow.read_paused:
+            super().on_response_complete()
+
+    def has_overstayed(self, now: float, grace_seconds: float) -> bool:
         if self._sending_since is None:
-            return False
-        allowed = grace_seconds + self._received / SLOWEST_BYTES_A_SECOND
-        return time.monotonic() - self._sending_since > allowed
+            is_answered = self.cycle is not None and self.cycle.response_complete
+            return is_answered and now - self._answered_at > IDLE_SECONDS
+        return now - self._sending_since > grace_seconds + self._received / SLOWEST_BYTES_A_SECOND
 
 
-def drop_slow(connections: Iterable[object], grace_seconds: float) -> None:
-    for connection in list(connections):
-        if isinstance(connection, PacedConnection) and connection.is_too_slow(grace_seconds):
-            connection.transport.close()
+def drop_slow_and_idle(connections: Iterable[object], grace_seconds: float) -> None:
+    now = time.monotonic()
+    for each in list(connections):
+        if isinstance(each, PacedConnection) and each.has_overstayed(now, grace_seconds):
+            each.transport.close()

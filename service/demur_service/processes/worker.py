@@ -8,17 +8,19 @@ import uvicorn
 import uvloop
 
 from demur_service.api.app import create_app
-from demur_service.api.gateway import Gateway
 from demur_service.database import Database
 from demur_service.deployments import Loader
 from demur_service.periodic import every
 from demur_service.predicting import Predictor
 from demur_service.processes.children import STOP_SECONDS
-from demur_service.processes.connections import PacedConnection, drop_slow
+from demur_service.processes.connections import IDLE_SECONDS, PacedConnection, drop_slow_and_idle
 from demur_service.processes.model_host import hosted_loader
 from demur_service.processes.orders import Orders, Ready
 from demur_service.service import Service
 from demur_service.spare_cores import borrowing_loader
+
+# More than the requests in flight hold, or each of them would be looked over in vain.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 
 class _Server(uvicorn.Server):
@@ -31,11 +33,13 @@ class _Server(uvicorn.Server):
         await super().startup(sockets)
         # What is loaded by now lives for ever, and collecting over it causes long pauses.
         gc.freeze()
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         self._ready.send()
 
     async def on_tick(self, counter: int) -> bool:
         if counter % 10 == 0:  # Once a second.
-            drop_slow(self.server_state.connections, self._service.settings.slow_client_seconds)
+            grace = self._service.settings.slow_client_seconds
+            drop_slow_and_idle(self.server_state.connections, grace)
         return await super().on_tick(counter)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -56,7 +60,7 @@ async def work(orders: Orders) -> None:
     predictor = Predictor(service, _loader(orders))
     served = await predictor.keep_up()
     config = uvicorn.Config(
-        Gateway(create_app(service, predictor), settings.max_body, log_all=settings.log_requests),
+        create_app(service, predictor),
         http=PacedConnection,
         ws="none",
         lifespan="off",
@@ -65,8 +69,7 @@ async def work(orders: Orders) -> None:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        # Longer than common clients and proxies keep theirs, so none reuses one as it closes.
-        timeout_keep_alive=75,
+        timeout_keep_alive=IDLE_SECONDS,
         timeout_graceful_shutdown=STOP_SECONDS - 5,
     )
     ready = Ready(devices={name: each.live.runner.device for name, each in served.items()})

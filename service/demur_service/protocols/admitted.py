@@ -1,8 +1,9 @@
 """A request that may predict, and the decisions on its one item or its many."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self, TypeGuard
+
+import msgspec
 
 from demur.errors import ItemError
 from demur_service.api.problems import problem_response
@@ -22,8 +23,7 @@ class VersionNotLiveError(NotFoundError):
     """Only the live version answers, so that asking for another cannot undo a rollback."""
 
 
-@dataclass(slots=True)
-class Admitted:
+class Admitted(msgspec.Struct):
     predictor: Predictor
     secret: str | None
     caller: str
@@ -48,7 +48,10 @@ class Admitted:
     async def decide(self, submission: Submission) -> dict[str, Any]:
         submission.caller = self.caller
         submission.idempotency_key = self.idempotency_key
-        return await self.predictor.predict(self.secret, self.deployment, submission)
+        (result,) = await self.predictor.predict(self.secret, self.deployment, [submission])
+        if isinstance(result, Exception):
+            raise result
+        return result
 
     async def decide_each(self, submissions: Sequence[Submission | Exception]) -> list[Result]:
         """A result for each item. If the service could take none of them, that is raised."""
@@ -59,7 +62,7 @@ class Admitted:
                 if self.idempotency_key and not submission.idempotency_key:
                     submission.idempotency_key = f"{self.idempotency_key}/{number}"
                 readable.append(submission)
-        outcomes = await self.predictor.predict_many(self.secret, self.deployment, readable)
+        outcomes = await self.predictor.predict(self.secret, self.deployment, readable)
         faults = [each for each in outcomes if _is_the_services(each)]
         if len(faults) == len(submissions):
             raise faults[0]

@@ -15,7 +15,8 @@ from starlette.responses import JSONResponse, Response
 
 from demur.items import Item
 from demur_service.api.access import ANYONE, NamedModel, ThePredictor, TheService
-from demur_service.api.bare import BareRoute, Received, Reply
+from demur_service.api.bare import BareRoute
+from demur_service.api.exchange import Exchange, Reply
 from demur_service.api.health import ping
 from demur_service.errors import InvalidRequestError, TooLargeError
 from demur_service.pixels import png_of
@@ -79,8 +80,8 @@ def refuse(error: Exception) -> Response:
     return JSONResponse({"error": problem.detail}, status, headers)
 
 
-async def _infer(admitted: Admitted, received: Received) -> Reply:
-    request, tensors = _read(received)
+async def _infer(admitted: Admitted, exchange: Exchange) -> Reply:
+    request, tensors = _read(exchange)
     wanted = _wanted(request)
     results = await admitted.decide_each(_submissions(admitted.kind, tensors))
     decisions = [each for each in results if not isinstance(each, Exception)]
@@ -92,9 +93,9 @@ async def _infer(admitted: Admitted, received: Received) -> Reply:
     return _reply(head, list(map(_row, results)), wanted)
 
 
-def _read(received: Received) -> tuple[_Request, list[Tensor]]:
-    body = memoryview(_inflated(received))
-    length = received.headers.get(_JSON_LENGTH, b"%d" % len(body))
+def _read(exchange: Exchange) -> tuple[_Request, list[Tensor]]:
+    body = memoryview(_inflated(exchange))
+    length = exchange.headers.get(_JSON_LENGTH, b"%d" % len(body))
     if not (length.isdigit() and len(length) < 20 and 0 < int(length) <= len(body)):
         raise InvalidRequestError(
             "The body must start with a JSON object, of Inference-Header-Content-Length bytes."
@@ -108,16 +109,16 @@ def _read(received: Received) -> tuple[_Request, list[Tensor]]:
     return request, tensors_of(request.inputs, body[int(length) :])
 
 
-def _inflated(received: Received) -> bytes:
-    if received.headers.get(b"content-encoding", b"").lower() not in (b"gzip", b"deflate"):
-        return received.body
+def _inflated(exchange: Exchange) -> bytes:
+    if exchange.headers.get(b"content-encoding", b"").lower() not in (b"gzip", b"deflate"):
+        return exchange.body
     try:
         either_header = zlib.MAX_WBITS | 32
-        body = zlib.decompressobj(either_header).decompress(received.body, received.max_body + 1)
+        body = zlib.decompressobj(either_header).decompress(exchange.body, exchange.max_body + 1)
     except zlib.error as error:
         raise InvalidRequestError(f"The body cannot be decompressed: {error}") from None
-    if len(body) > received.max_body:
-        raise TooLargeError(f"The body inflates past the limit of {received.max_body:,} bytes.")
+    if len(body) > exchange.max_body:
+        raise TooLargeError(f"The body inflates past the limit of {exchange.max_body:,} bytes.")
     return body
 
 

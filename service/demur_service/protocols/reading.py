@@ -9,7 +9,7 @@ from starlette.datastructures import UploadFile
 from starlette.requests import Request
 from starlette.types import Message
 
-from demur_service.api.bare import Received
+from demur_service.api.exchange import Exchange
 from demur_service.errors import InvalidRequestError
 from demur_service.protocols.admitted import MAX_ITEMS
 from demur_service.schemas import ItemKind
@@ -43,14 +43,14 @@ def from_body(kind: ItemKind, content_type: bytes, body: bytes) -> Submission:
     return from_json(kind, body)
 
 
-async def read_form(received: Received) -> tuple[list[Upload], dict[str, Any]]:
+async def read_form(exchange: Exchange) -> tuple[list[Upload], dict[str, Any]]:
     """The files in their order, and the other fields."""
 
     async def replay() -> Message:
-        return {"type": "http.request", "body": received.body}
+        return {"type": "http.request", "body": exchange.body}
 
     # Given "app", Starlette reports a malformed form as a 400.
-    request = Request({**received.scope, "app": None}, replay)
+    request = Request({**exchange.scope, "app": None}, replay)
     async with request.form(max_fields=8, max_files=MAX_ITEMS) as form:
         uploads = [
             Upload((value.content_type or "").encode(), await value.read())
@@ -68,5 +68,5 @@ def from_form(kind: ItemKind, uploads: list[Upload], fields: dict[str, Any]) -> 
     return submission
 
 
-def query_of(received: Received) -> dict[str, str]:
-    return dict(parse_qsl(received.scope["query_string"].decode("latin-1")))
+def query_of(exchange: Exchange) -> dict[str, str]:
+    return dict(parse_qsl(exchange.scope["query_string"].decode("latin-1")))

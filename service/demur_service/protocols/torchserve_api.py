@@ -9,7 +9,8 @@ from fastapi import APIRouter, Query
 from starlette.responses import JSONResponse, Response
 
 from demur_service.api.access import ANYONE, NamedModel, ThePredictor, TheService
-from demur_service.api.bare import BareRoute, Received, Reply
+from demur_service.api.bare import BareRoute
+from demur_service.api.exchange import Exchange, Reply
 from demur_service.errors import NotFoundError
 from demur_service.protocols.admitted import Admitted, VersionNotLiveError, check_live, explained
 from demur_service.protocols.reading import MULTIPART, Upload, from_body, from_form, read_form
@@ -54,11 +55,11 @@ def from_fields(kind: ItemKind, uploads: list[Upload], fields: dict[str, Any]) -
     return from_form(kind, uploads + inline, fields)
 
 
-async def _predict(admitted: Admitted, received: Received) -> Reply:
-    content_type, body = received.content_type, received.body
+async def _predict(admitted: Admitted, exchange: Exchange) -> Reply:
+    content_type, body = exchange.content_type, exchange.body
     is_encoded = content_type.startswith(b"application/x-www-form-urlencoded")
     if content_type.startswith(MULTIPART) or (is_encoded and body.startswith((b"data=", b"body="))):
-        submission = from_fields(admitted.kind, *await read_form(received))
+        submission = from_fields(admitted.kind, *await read_form(exchange))
     else:
         submission = from_body(admitted.kind, content_type, body)
     return reply_of(await admitted.decide(submission))
