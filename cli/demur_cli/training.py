@@ -49,6 +49,10 @@ def train(
     ] = None,
     pretrained: Annotated[bool | None, _setting("Start from published weights.")] = None,
     weights: Annotated[Path | None, _setting("A local file of the backbone's weights.")] = None,
+    frozen: Annotated[
+        Literal["none", "also", "only"] | None,
+        _setting("Fit a last layer on the unchanged backbone. only is quick and suits few images."),
+    ] = None,
     image_size: Annotated[int | None, _setting("The side that the backbone sees.")] = None,
     members: Annotated[int | None, _setting("Networks to train and average.")] = None,
     views: Annotated[int | None, _setting("1, 2 (mirrored), 4 (flipped) or 8 (turned).")] = None,
@@ -84,6 +88,7 @@ def train(
         backbone=backbone,
         pretrained=pretrained,
         weights=weights,
+        frozen=frozen,
         image_size=image_size,
         members=members,
         views=views,

@@ -5,7 +5,7 @@ from typing import Any
 from torch import nn
 
 from demur.errors import ModelError, SettingError
-from demur_training.networks import small_cnn, wide_resnet_28_10
+from demur_training.networks import EveryDepth, small_cnn, wide_resnet_28_10
 from demur_training.recipe import Recipe
 
 _CNN_WIDTHS = {"cnn": 16, "wide-cnn": 64}
@@ -26,12 +26,15 @@ def build_backbone(recipe: Recipe, channels: int) -> nn.Module:
     if recipe.weights:
         options["pretrained_cfg_overlay"] = {"file": str(recipe.weights)}
     try:
-        return timm.create_model(_timm_name(recipe.backbone), recipe.pretrained, **options)
+        backbone = timm.create_model(_timm_name(recipe.backbone), recipe.pretrained, **options)
     except Exception as error:  # The hub's, the file's and timm's errors share no narrower base.
         raise ModelError(
             f"The backbone {recipe.backbone} cannot be built: {error}\nWith no network, give a "
             "file of its weights with --weights, or train from scratch with --no-pretrained."
         ) from error
+    # A few of timm's backbones show only their last stage.
+    has_stages = hasattr(backbone, "forward_intermediates")
+    return EveryDepth(backbone) if recipe.frozen == "only" and has_stages else backbone
 
 
 def timm_config(backbone: str) -> Any:

@@ -26,7 +26,7 @@ def training_split(dataset: Dataset) -> Split:
 
 def build_members(dataset: Dataset, recipe: Recipe, folder: Path) -> list[Model]:
     """They share one preprocessing. `folder` takes the files that it needs."""
-    return [_build(dataset, recipe.for_member(n), folder) for n in range(recipe.members)]
+    return [_build(dataset, each, folder) for each in recipe.of_members()]
 
 
 def _build(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
@@ -46,6 +46,13 @@ def _build(dataset: Dataset, recipe: Recipe, folder: Path) -> Model:
 
 
 def as_served(members: Sequence[Model], recipe: Recipe) -> nn.Module:
+    """A frozen member counts as much as all the fine-tuned ones together."""
+    if recipe.frozen == "also":
+        return Ensemble([_over_views(members[:-1], recipe), members[-1].network])
+    return _over_views(members, recipe)
+
+
+def _over_views(members: Sequence[Model], recipe: Recipe) -> nn.Module:
     """The views are dealt out among the members, so averaging over both costs no more than one."""
     passes = range(max(len(members), recipe.views))
     networks = [

@@ -54,6 +54,9 @@ class Examples:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def in_order(self, batch_size: int) -> list[Indices]:
+        return np.split(np.arange(len(self)), range(batch_size, len(self), batch_size))
+
     def shuffled(self, batch_size: int, chance: np.random.Generator) -> Indices:
         """One epoch, a full batch to a row. Texts of like length go together, to pad less."""
         order = chance.permutation(len(self))[: len(self) // batch_size * batch_size]

@@ -16,6 +16,8 @@ from demur.errors import ModelError, SettingError
 from demur.scores import log_odds
 from demur_training.checkpoints import Checkpoint
 from demur_training.examples import Examples
+from demur_training.frozen import fit_head
+from demur_training.images import ImageNetwork
 from demur_training.losses import make_loss
 from demur_training.optimisation import WeightAverage, build_optimizer, set_learning_rate
 from demur_training.progress import console, progress_bar
@@ -41,6 +43,13 @@ def fit(
 ) -> list[Epoch]:
     """Train `network`, and leave it with the weights of its best epoch on `tuning`."""
     torch.backends.cudnn.deterministic = True
+    if recipe.frozen == "only":
+        assert isinstance(network, ImageNetwork)
+        final_loss = fit_head(network, training, recipe, team)
+        if not (fitted := _measure(network, tuning, team, recipe, final_loss)):
+            raise ModelError(f"The backbone {recipe.backbone} gives outputs that are not finite.")
+        console.print(f"The last layer: {_in_words(fitted)}")
+        return [fitted]
     run = _Run(network, training, recipe, team)
     if state := team.from_leader(checkpoint.load() if checkpoint and team.leads else None):
         run.load_state_dict(state)
@@ -53,17 +62,15 @@ def fit(
             for loss in run.train_epoch():
                 total += loss
                 bar.advance(task)
-            epoch = team.from_leader(run.measure(tuning, total.item() / run.steps))
+            mean_loss = total.item() / run.steps
+            epoch = team.from_leader(_measure(run.average.network, tuning, team, recipe, mean_loss))
             if epoch is None:
                 console.print(f"Epoch {number} gave outputs that are not finite, so training ends.")
                 break
             run.record(epoch)
             if checkpoint and team.leads:
                 checkpoint.save(run.state_dict(), now=number == recipe.epochs)
-            console.print(
-                f"Epoch {number}/{recipe.epochs}: loss {epoch['loss']:.3f}, on the tuning split "
-                f"AUCOC {epoch['aucoc']:.2%} and accuracy {epoch['accuracy']:.1%}"
-            )
+            console.print(f"Epoch {number}/{recipe.epochs}: {_in_words(epoch)}")
     if not run.history:
         raise ModelError("Training diverged in its first epoch. Lower --learning-rate.")
     network.load_state_dict(run.best_weights)
@@ -77,10 +84,28 @@ def best_epoch(history: list[Epoch], recipe: Recipe) -> int:
 
 def predict(network: nn.Module, examples: Examples, team: Team, size: int) -> NDArray[np.float32]:
     network.eval()
-    order = np.split(np.arange(len(examples)), range(size, len(examples), size))
+    order = examples.in_order(size)
     with torch.no_grad(), team.autocast():
         logits = [network(*x.values()).float() for x, _ in examples.batches(order, team.device)]
     return torch.cat(logits).cpu().numpy()
+
+
+def _measure(
+    network: nn.Module, tuning: Examples, team: Team, recipe: Recipe, loss: float
+) -> Epoch | None:
+    logits = predict(network, tuning, team, 2 * recipe.batch_size)
+    if not (math.isfinite(loss) and np.isfinite(logits).all()):
+        return None
+    correct = logits.argmax(1) == tuning.labels
+    area = aucoc(log_odds(logits), correct)
+    return Epoch(loss=loss, aucoc=float(area), accuracy=float(correct.mean()))
+
+
+def _in_words(epoch: Epoch) -> str:
+    return (
+        f"loss {epoch['loss']:.3f}, on the tuning split "
+        f"AUCOC {epoch['aucoc']:.2%} and accuracy {epoch['accuracy']:.1%}"
+    )
 
 
 class _Run:
@@ -121,14 +146,6 @@ class _Run:
             self.optimizer.step()
             self.average.update()
             yield loss.detach()
-
-    def measure(self, tuning: Examples, loss: float) -> Epoch | None:
-        logits = predict(self.average.network, tuning, self.team, 2 * self.batch_size)
-        if not (math.isfinite(loss) and np.isfinite(logits).all()):
-            return None
-        correct = logits.argmax(1) == tuning.labels
-        area = aucoc(log_odds(logits), correct)
-        return Epoch(loss=loss, aucoc=float(area), accuracy=float(correct.mean()))
 
     def record(self, epoch: Epoch) -> None:
         self.history.append(epoch)

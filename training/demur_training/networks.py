@@ -1,6 +1,7 @@
 """The networks that Demur defines itself. Any other backbone comes from timm."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -63,6 +64,21 @@ def wide_resnet_28_10(channels: int) -> nn.Module:
         inputs = outputs
     layers += [nn.BatchNorm2d(inputs), nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten()]
     return nn.Sequential(*layers)
+
+
+class EveryDepth(nn.Module):
+    """The mean of each stage's channels in a timm backbone, side by side.
+
+    The last stage knows what it was trained on. Texture and colour are clearer in earlier ones.
+    """
+
+    def __init__(self, backbone: Any) -> None:
+        super().__init__()
+        self.backbone = backbone
+
+    def forward(self, images: Tensor) -> Tensor:
+        stages = self.backbone.forward_intermediates(images, intermediates_only=True)
+        return torch.cat([maps.mean((2, 3)) for maps in stages], dim=1)
 
 
 class Ensemble(nn.Module):

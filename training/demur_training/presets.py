@@ -39,6 +39,13 @@ _PRETRAINED: dict[Preset, Recipe] = {
         distortion=1,
     ),
 }
+# Under this many images, `best` adds a member whose backbone stays frozen.
+_FEW_IMAGES = 2_000
+_FOR_FINE_TUNING = {
+    *("members", "views", "average_views", "distortion", "loss_from", "epochs", "batch_size"),
+    *("optimizer", "learning_rate", "head_rate_factor", "weight_decay", "milestones"),
+    *("clip_norm", "averaging", "checkpoint_on"),
+}
 _TEXT = Recipe(
     backbone="sentence-transformers/all-MiniLM-L6-v2",
     pretrained=True,
@@ -49,7 +56,7 @@ _TEXT = Recipe(
     weight_decay=0.01,
 )
 _ROWS = Recipe(backbone="mlp", epochs=40, averaging=0.1)
-_FOR_IMAGES = {"weights", "image_size", "views", "average_views", "distortion"}
+_FOR_IMAGES = {"weights", "frozen", "image_size", "views", "average_views", "distortion"}
 
 
 def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
@@ -59,6 +66,10 @@ def complete(recipe: Recipe, dataset: Dataset, team: Team) -> Recipe:
     preset: Preset = recipe.preset or ("best" if team.device.type == "cuda" else "fast")
     if dataset.image_shape:
         defaults = _for_images(recipe, preset, max(dataset.image_shape[:2]))
+        if preset == "best" and defaults.pretrained and len(train) < _FEW_IMAGES:
+            defaults = defaults.but(frozen="also")
+        if recipe.frozen != "none":
+            defaults = _for_frozen(recipe, defaults)
     else:
         defaults = _TEXT if dataset.kind == "text" else _ROWS
         fixed = _FOR_IMAGES | {"pretrained"} | {"backbone" if defaults is _ROWS else "members"}
@@ -84,6 +95,16 @@ def _for_images(recipe: Recipe, preset: Preset, side: int) -> Recipe:
     return defaults.but(image_size=size)
 
 
+def _for_frozen(recipe: Recipe, defaults: Recipe) -> Recipe:
+    if not defaults.pretrained:
+        raise SettingError("Only a pretrained backbone can be frozen.")
+    if recipe.frozen == "also":
+        return defaults
+    if idle := _FOR_FINE_TUNING & recipe.model_fields_set:
+        raise SettingError(f"The setting {min(idle)} does not apply to a last layer alone.")
+    return Recipe(**defaults.model_dump(include={"backbone", "pretrained", "image_size"}))
+
+
 def _starts_pretrained(recipe: Recipe, preset: Preset, side: int) -> bool:
     given = recipe.model_fields_set
     if "backbone" in given and recipe.backbone in OWN_BACKBONES:
@@ -94,7 +115,7 @@ def _starts_pretrained(recipe: Recipe, preset: Preset, side: int) -> bool:
         if recipe.weights and not recipe.pretrained:
             raise SettingError("A run starts from a file of weights or from scratch, not both.")
         return recipe.pretrained
-    if "backbone" in given or recipe.weights:
+    if "backbone" in given or recipe.weights or recipe.frozen != "none":
         return True
     if preset == "fast" and side <= _THUMBNAIL_SIDE:
         return False

@@ -12,6 +12,8 @@ from demur_training.losses import make_loss
 
 Preset = Literal["fast", "best"]
 Criterion = Literal["aucoc", "accuracy"]
+# Whether a last layer is fitted on the unchanged backbone: beside the `members`, or in their place.
+Frozen = Literal["none", "also", "only"]
 Share = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -24,6 +26,7 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     backbone: str = "cnn"
     pretrained: bool = False
     weights: Path | None = None
+    frozen: Frozen = "none"
     image_size: int = Field(default=32, ge=8, le=1024)
     members: int = Field(default=1, ge=1, le=8)
 
@@ -68,9 +71,11 @@ class Recipe(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def but(self, **changes: object) -> Self:
         return self.model_validate(self.model_dump(exclude_unset=True) | changes)
 
-    def for_member(self, number: int) -> Self:
-        """Each network of an ensemble has a seed that no nearby seed's run shares."""
-        return self.but(seed=(self.seed + number * 1_000_003) % 2**32)
+    def of_members(self) -> list[Self]:
+        """One for each network. Each has a seed that no nearby seed's run shares."""
+        seeds = ((self.seed + number * 1_000_003) % 2**32 for number in range(self.members))
+        tuned = [self.but(seed=seed, frozen="none") for seed in seeds if self.frozen != "only"]
+        return tuned if self.frozen == "none" else [*tuned, self.but(frozen="only", views=1)]
 
     def build_loss(self) -> nn.Module:
         return make_loss(self.loss, self.loss_weight, bandwidth_factor=self.bandwidth_factor)

@@ -86,10 +86,11 @@ class Job:
         for number, (member, checkpoint) in enumerate(zip(members, checkpoints, strict=True)):
             if len(members) > 1:
                 console.print(f"Network {number + 1} of {len(members)}")
-            settings = recipe.for_member(number)
+            settings = recipe.of_members()[number]
             history = fit(member.network, training, tuning, settings, self.team, checkpoint)
             kept = best_epoch(history, recipe)
-            console.print(f"Keeping epoch {kept}.")
+            if len(history) > 1:
+                console.print(f"Keeping epoch {kept}.")
             records.append({"kept_epoch": kept, "epochs": cast(JsonValue, history)})
             member.network.cpu()
         if not self.team.leads:
@@ -157,12 +158,15 @@ def _plan(recipe: Recipe, dataset: Dataset, team: Team) -> str:
     network = f"{'pretrained ' if recipe.pretrained else ''}{recipe.backbone}"
     if dataset.kind == "image":
         network += f" at {recipe.image_size} px"
+    if recipe.frozen == "only":
+        network = f"a last layer on {network}"
     where = team.device.type + (f" in {team.size} processes" if team.size > 1 else "")
     plan = f"Preset {recipe.preset}: training {network} with {recipe.loss} on {where}."
     passes = max(recipe.members, recipe.views if recipe.average_views else 1)
+    passes += recipe.frozen == "also"
     if passes > 1:
         plan += (
             f"\nServing will run this backbone {passes} times for each item. "
-            "--members 1 --no-average-views runs it once."
+            "--members 1 --no-average-views --frozen none runs it once."
         )
     return plan

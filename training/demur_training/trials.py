@@ -97,8 +97,8 @@ def _run(given: Recipe, file: Path, device: Device) -> None:
         training = Examples(training_split(dataset), preprocessor, folder)
         tuning = Examples(dataset.tuning, preprocessor, folder)
         histories = [
-            fit(member.network, training, tuning, recipe.for_member(number), team)
-            for number, member in enumerate(members)
+            fit(member.network, training, tuning, settings, team)
+            for member, settings in zip(members, recipe.of_members(), strict=True)
         ]
         outputs: dict[str, Any] = {"epochs": [best_epoch(each, recipe) for each in histories]}
         served = as_served(members, recipe)
