@@ -50,7 +50,8 @@ def bare_loop(store, name, variant, files, seconds):
 
     def step(_):
         for start in range(0, BATCH, 64):
-            classifier.logits([classifier.prepare(f).array for f in files[start : start + 64]])
+            prepared = classifier.preprocessor.prepare_all(files[start : start + 64])
+            classifier.logits([each.array for each in prepared])
         return BATCH
 
     step(0)

@@ -54,7 +54,7 @@ class Classifier:
         """`as_on_gpu` binds and pads batches as on a GPU, so that any machine can check that."""
         self.model_file = model_file
         self.preprocessing = preprocessing
-        self._preprocessor = preprocessor_for(preprocessing, model_file.parent)
+        self.preprocessor = preprocessor_for(preprocessing, model_file.parent)
         self._session = Session(model_file, device, threads)
         self.device = self._session.device
         self._fixed_batch = next(iter(self._session.inputs[0].shape), None)
@@ -83,7 +83,7 @@ class Classifier:
 
     def prepare(self, item: Item) -> Prepared:
         """Raises ItemError. What it returns cannot fail a batch."""
-        return self._preprocessor.prepare(item)
+        return self.preprocessor.prepare(item)
 
     def logits(self, arrays: Sequence[NDArray[Any]]) -> Logits:
         """One row for each of any number of prepared arrays."""
@@ -100,7 +100,7 @@ class Classifier:
     def feeds(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
         """The model's inputs for one run. Copies of the first item pad it, where that is needed."""
         size = next((size for size in self._sizes if size >= len(arrays)), len(arrays))
-        collated = self._preprocessor.collate([*arrays, *[arrays[0]] * (size - len(arrays))])
+        collated = self.preprocessor.collate([*arrays, *[arrays[0]] * (size - len(arrays))])
         feeds = {}
         for name, dtype, _ in self._session.inputs:
             array = collated.get(name, collated.get(SOLE_INPUT))

@@ -25,13 +25,15 @@ def load():
         picture = picture.resize((settings.width, settings.height), Image.Resampling.BILINEAR)
         return np.asarray(picture).reshape(settings.height, settings.width, -1)
 
-    def with_demur(body):
-        return classifier.prepare(bytes(body)).array
-
-    prepare = with_demur if WORK["same"] or settings.kind == "text" else with_pillow
+    def arrays_of(bodies):
+        if WORK["same"] or settings.kind == "text":
+            return [
+                each.array for each in classifier.preprocessor.prepare_all([*map(bytes, bodies)])
+            ]
+        return [with_pillow(body) for body in bodies]
 
     def score(bodies):
-        logits = classifier.logits([prepare(body) for body in bodies])
+        logits = classifier.logits(arrays_of(bodies))
         confidence = 1 / np.exp(logits - logits.max(1, keepdims=True)).sum(1)
         return [
             b'{"label":%d,"confidence":%f}' % pair

@@ -1,10 +1,12 @@
 """What every kind of item has in common."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from demur.errors import ItemError
 from demur.reasons import Reason
 
 Kind = Literal["image", "text", "values"]
@@ -25,9 +27,21 @@ class Prepared(NamedTuple):
     doubt: Reason | None = None
 
 
-class Preprocessor(Protocol):
+class Preprocessor(ABC):
+    @abstractmethod
     def prepare(self, item: Item) -> Prepared:
         """Do all that can fail for one item, so that it fails alone. Raises ItemError."""
 
+    def prepare_all(self, items: Sequence[Item]) -> list[Prepared | ItemError]:
+        """What `prepare` gives or raises for each."""
+        return list(map(self._attempt, items))
+
+    def _attempt(self, item: Item) -> Prepared | ItemError:
+        try:
+            return self.prepare(item)
+        except ItemError as error:
+            return error
+
+    @abstractmethod
     def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
         """Join prepared arrays into one batch."""

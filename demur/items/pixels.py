@@ -8,8 +8,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
-from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
+from demur.errors import ItemError
+from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared, Preprocessor
 from demur.items.images import check_size, read_picture
+from demur.items.thumbnails import read_plain_pngs
 from demur.reasons import Reason
 
 # NHW is for grey images; flat is NHWC with each image in one row, as scikit-learn takes it.
@@ -49,7 +51,7 @@ class ImagePreprocessing(BaseModel, frozen=True):
         return self
 
 
-class ImagePreprocessor:
+class ImagePreprocessor(Preprocessor):
     """Prepares uint8 pixels of shape (height, width, channels); collating normalises them."""
 
     def __init__(self, preprocessing: ImagePreprocessing) -> None:
@@ -74,6 +76,14 @@ class ImagePreprocessor:
             picture = picture.resize(self._size, self._filter)
         pixels = np.frombuffer(picture.tobytes(), np.uint8).reshape(self._shape)
         return Prepared(pixels, Reason("multiple_pages") if has_more_pages else None)
+
+    def prepare_all(self, items: Sequence[Item]) -> list[Prepared | ItemError]:
+        is_uncut = self._settings.shorter_side in (None, min(self._size))
+        fitting = read_plain_pngs(items, self._mode, self._size) if is_uncut else {}
+        return [
+            Prepared(fitting[index]) if index in fitting else self._attempt(item)
+            for index, item in enumerate(items)
+        ]
 
     def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
         pixels = np.asarray(arrays)

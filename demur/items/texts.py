@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, PositiveInt
 
 from demur.errors import ItemError, ItemTooLargeError, ModelError
-from demur.items.base import Feeds, Item, Prepared
+from demur.items.base import Feeds, Item, Prepared, Preprocessor
 from demur.reasons import Reason
 
 MAX_CHARACTERS = 100_000
@@ -50,7 +50,7 @@ def read_text(item: Item) -> str:
     return text
 
 
-class TextPreprocessor:
+class TextPreprocessor(Preprocessor):
     def __init__(self, preprocessing: TextPreprocessing, folder: Path) -> None:
         from tokenizers import Tokenizer  # Servers of other kinds of item are spared its memory.
 

@@ -4,10 +4,16 @@ Opening a thumbnail costs Pillow more than decoding it. A file that holds pixels
 needs no opening: its data goes straight to the decoder that `Image.open` would reach.
 """
 
+import contextlib
 import struct
 import zlib
+from collections.abc import Sequence
 
+import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
+
+from demur.items.base import Item
 
 # The signature, the header chunk, and the length and name of the chunk after it.
 _START = struct.Struct(">16sII5sII4s")
@@ -23,6 +29,37 @@ _MOST_PIXELS = 256 * 256
 
 def read_plain_png(content: bytes) -> Image.Image | None:
     """None for any other file, and for a damaged one: the full reader says what is wrong."""
+    plain = _plain(content)
+    return plain and _decode(*plain)
+
+
+def read_plain_pngs(
+    items: Sequence[Item], mode: str, size: tuple[int, int]
+) -> dict[int, NDArray[np.uint8]]:
+    """The pixels of the plain files that have this mode and size, by their indices.
+
+    Even a call of the decoder costs as much as its work, so they go through it as one tall picture.
+    """
+    width, height = size
+    row_bytes = 1 + width * len(mode)  # Each row starts with its filter.
+    inflated = {}
+    for index, item in enumerate(items):
+        if isinstance(item, bytes) and (plain := _plain(item)) and plain[:2] == (mode, size):
+            with contextlib.suppress(zlib.error):
+                rows = zlib.decompressobj().decompress(plain[2], height * row_bytes + 1)
+                if len(rows) == height * row_bytes:
+                    inflated[index] = rows
+    # Filters refer to the row above, and above a picture's first row all is black.
+    stacked = bytes(row_bytes).join([b"", *inflated.values()])
+    tall_size = (width, len(inflated) * (1 + height))
+    if not inflated or not (tall := _decode(mode, tall_size, zlib.compress(stacked, 0))):
+        return {}
+    pixels = np.frombuffer(tall.tobytes(), np.uint8).reshape(-1, 1 + height, width, len(mode))
+    return dict(zip(inflated, pixels[:, 1:], strict=True))
+
+
+def _plain(content: bytes) -> tuple[str, tuple[int, int], bytes] | None:
+    """The mode, the size and the compressed rows."""
     if len(content) < _START.size or not content.startswith(_SIGNATURE_AND_IHDR):
         return None
     _, width, height, kind, crc, length, chunk = _START.unpack_from(content)
@@ -34,10 +71,11 @@ def read_plain_png(content: bytes) -> Image.Image | None:
         and 0 < width * height <= _MOST_PIXELS
         and crc == zlib.crc32(content[_CHECKED_BY_CRC])
     )
-    if not is_plain:
-        return None
-    mode = _MODES[kind]
+    return (_MODES[kind], (width, height), content[_START.size : end]) if is_plain else None
+
+
+def _decode(mode: str, size: tuple[int, int], compressed: bytes) -> Image.Image | None:
     try:
-        return Image.frombytes(mode, (width, height), content[_START.size : end], "zip", mode)
+        return Image.frombytes(mode, size, compressed, "zip", mode)
     except ValueError:
         return None

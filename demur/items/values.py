@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from demur.errors import ItemError
-from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared
+from demur.items.base import SOLE_INPUT, Feeds, Item, Prepared, Preprocessor
 
 LARGEST_VALUE = float(np.finfo(np.float32).max)
 
@@ -20,7 +20,7 @@ class ValuesPreprocessing(BaseModel, frozen=True):
     columns: tuple[str, ...] = Field(min_length=1)
 
 
-class ValuesPreprocessor:
+class ValuesPreprocessor(Preprocessor):
     def __init__(self, preprocessing: ValuesPreprocessing) -> None:
         self._columns = preprocessing.columns
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from demur.bundle import DEFAULT_VARIANT, Bundle, check_variant_name
 from demur.classifier import Classifier
 from demur.errors import DemurError, ModelError
-from demur.items import Item, Prepared
+from demur.items import Preprocessor
 from demur.operating_point import OperatingPoint
 from demur.runtime import Device, likely_device
 from demur.variants.probes import Probes
@@ -23,7 +23,8 @@ class Runner(Protocol):
     @property
     def device(self) -> str: ...
 
-    def prepare(self, item: Item) -> Prepared: ...
+    @property
+    def preprocessor(self) -> Preprocessor: ...
 
     def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]: ...
 

@@ -148,7 +148,7 @@ def _activity(
         for name, values in zip(names, outputs, strict=True):
             # Axis 1 holds a convolution's channels. No other layer's means are used.
             means[name].append(values.mean(axis=(0, *range(2, values.ndim))))
-            sizes[name].append((np.ptp(values), values.std()))
+            sizes[name].append((float(np.ptp(values)), float(values.std())))
     activity = {}
     for name in names:
         ranges, deviations = np.transpose(sizes[name])

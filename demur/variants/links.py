@@ -25,7 +25,7 @@ def links_of(graph: onnx.GraphProto) -> list[Link]:
     alike: dict[str, set[str]] = defaultdict(set)
     writers: dict[str, int] = {}
     readers: dict[str, list[int]] = defaultdict(list)
-    fixed = {each.name for each in (*graph.input, *graph.initializer, *graph.output)}
+    fixed = {*shapes, *(each.name for each in (*graph.input, *graph.output))}
     for place, node in enumerate(graph.node):
         has_weights = all(name in shapes for name in node.input[1:] if name)
         if node.op_type == "Conv" and has_weights and not is_grouped(node):

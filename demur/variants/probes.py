@@ -59,7 +59,7 @@ class Probes(NamedTuple):
 
 
 def _logits(runner: "Runner", items: Sequence[bytes]) -> NDArray[Any]:
-    return runner.logits([runner.prepare(item).array for item in items])
+    return runner.logits([runner.preprocessor.prepare(item).array for item in items])
 
 
 def _pictures(preprocessing: ImagePreprocessing) -> list[bytes]:

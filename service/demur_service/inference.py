@@ -52,12 +52,9 @@ def decide_on(
 
 
 def _run(served: Served, items: Sequence[Item]) -> Ran:
-    errors, prepared = {}, []
-    for index, item in enumerate(items):
-        try:
-            prepared.append(served.runner.prepare(item))
-        except ItemError as error:
-            errors[index] = error
+    outcomes = served.runner.preprocessor.prepare_all(items)
+    errors = {index: each for index, each in enumerate(outcomes) if isinstance(each, ItemError)}
+    prepared = [each for each in outcomes if not isinstance(each, ItemError)]
     if not prepared:
         return Ran(errors, None)
     arrays, doubts = zip(*prepared, strict=True)

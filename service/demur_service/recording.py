@@ -42,6 +42,19 @@ class Stored(msgspec.Struct):
     row: Row
 
 
+class _Case(msgspec.Struct, array_like=True):
+    """In the order in which record.lua unpacks it."""
+
+    row: int
+    kind: str
+    caller: str
+    suggestion: int
+    priority: int
+    readings: int
+    bytes: int
+    filed: bool
+
+
 Result = Stored | Location | Exception
 """A new decision, the earlier one that a retry repeats, or why there is none."""
 
@@ -192,20 +205,14 @@ class Recorder:
         self._traffic_until = time.monotonic() + _TRAFFIC_KEEPS_SECONDS
 
 
-def _case(deployment: Deployment, at: int, row: Row, priority: int, size: int) -> dict[str, object]:
+def _case(deployment: Deployment, at: int, row: Row, priority: int, size: int) -> _Case:
     review = deployment.state.review
     if row.audited:
         readings = 2 if random.random() < RECHECK_SHARE else 1
     else:
         suggested = deployment.live.bundle.classes[row.suggestion]
         readings = review.class_readings.get(suggested, review.readings)
-    return {
-        "row": at,
-        "kind": "audit" if row.audited else "deferred",
-        "caller": row.caller,
-        "suggestion": row.suggestion,
-        "priority": priority,
-        "readings": readings,
-        "bytes": size,
-        "filed": size > LARGEST_IN_REDIS,
-    }
+    kind = "audit" if row.audited else "deferred"
+    return _Case(
+        at, kind, row.caller, row.suggestion, priority, readings, size, size > LARGEST_IN_REDIS
+    )

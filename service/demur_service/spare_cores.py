@@ -21,7 +21,7 @@ class _Borrower:
     """Under load items come in batches, and those keep to the worker's own share of the cores."""
 
     def __init__(self, bundle: Bundle, variant: str, own: Runner, threads: int) -> None:
-        self.device, self.prepare = own.device, own.prepare
+        self.device, self.preprocessor = own.device, own.preprocessor
         self._bundle, self._variant, self._own, self._threads = bundle, variant, own, threads
 
     def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -27,19 +27,29 @@ local function place_of(row)
   return string.format('%s-%04d', entry, row)
 end
 
+-- Scores and places for each sorted set, to be added in one call.
+local arrivals = {}
+local function arrive(set, score, place)
+  local members = arrivals[set] or {}
+  arrivals[set], members[#members + 1], members[#members + 2] = members, score, place
+end
+
+local case_key, open, opened_at = model_key('case', ''), model_key('open'), string.format('%d', now)
 for number, case in ipairs(args.cases) do
-  local place = place_of(case.row)
+  local row, kind, caller, suggestion, priority, readings, bytes, filed = unpack(case)
+  local place = place_of(row)
   local facts, item = ARGV[2 * number + 1], ARGV[2 * number + 2]
   -- A step of priority outweighs three centuries of waiting.
-  local rank = now - case.priority * 1e13
-  call('HSET', model_key('case', place), 'kind', case.kind, 'state', 'waiting', 'rank', rank,
-    'caller', case.caller, 'suggestion', case.suggestion, 'readings', case.readings,
-    'bytes', case.bytes, 'facts', facts, case.filed and 'file' or 'content', item)
-  call('ZADD', model_key('lane', case.kind), rank, place)
-  call('ZADD', model_key('open'), now, place)
-  if case.filed then call('SADD', key('files'), item) end
-  open_bytes = open_bytes + case.bytes
+  local rank = string.format('%d', now - priority * 1e13)
+  call('HSET', case_key .. place, 'kind', kind, 'state', 'waiting', 'rank', rank,
+    'caller', caller, 'suggestion', suggestion, 'readings', readings,
+    'bytes', bytes, 'facts', facts, filed and 'file' or 'content', item)
+  arrive(model_key('lane', kind), rank, place)
+  arrive(open, opened_at, place)
+  if filed then call('SADD', key('files'), item) end
+  open_bytes = open_bytes + bytes
 end
+for set, members in pairs(arrivals) do call('ZADD', set, unpack(members)) end
 if #args.cases > 0 then call('HSET', model_key('totals'), 'open_bytes', open_bytes) end
 
 for _, retry in ipairs(args.idempotency) do

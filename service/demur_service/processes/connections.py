@@ -15,29 +15,39 @@ IDLE_SECONDS = 75
 
 
 class _HeadWithBody:
-    """Holds back a reply's head until its body comes, to save a system call and a packet."""
+    """A transport that holds back a reply's head until its body comes, to save a packet."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
-        self._write = transport.write
-        self.close, self.is_closing = transport.close, transport.is_closing
-        self._head: bytes | None = None
+        self._transport, self._held = transport, b""
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if self._head is None and data.startswith(b"HTTP/1.1 200"):
-            self._head = data
+        if not self._held and data.startswith(b"HTTP/1.1 200"):
+            self._held = data
         else:
-            self._write(self._head + data if self._head else data)
-            self._head = self._head and b""
+            self._transport.write(self._held + data)
+            self._held = b""
+
+    def flush(self) -> None:
+        if self._held:
+            self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()
 
 
 class PacedConnection(HttpToolsProtocol):
     _sending_since: float | None = None
     _answered_at = math.inf
     _received = 0
-    _in_head = True
+    _last_whole: object = None  # While no later request has its cycle, a head is being read.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
+        self._holding = _HeadWithBody(transport)
+        super().connection_made(cast(asyncio.Transport, self._holding))
         self._sending_since = time.monotonic()
 
     def data_received(self, data: bytes) -> None:
@@ -45,22 +55,17 @@ class PacedConnection(HttpToolsProtocol):
         if self._sending_since is None:
             self._sending_since = time.monotonic()
         super().data_received(data)
-        if self._in_head and self._received > MAX_HEAD_BYTES:
+        if self._received > MAX_HEAD_BYTES and self.cycle is self._last_whole:
             self.send_400_response(f"The headers are limited to {MAX_HEAD_BYTES:,} bytes.")
 
-    def on_headers_complete(self) -> None:
-        self._in_head = False
-        super().on_headers_complete()
-        if self.scope["method"] == "POST":
-            self.cycle.transport = cast(asyncio.Transport, _HeadWithBody(self.transport))
-
     def on_message_complete(self) -> None:
-        self._sending_since, self._received, self._in_head = None, 0, True
+        self._sending_since, self._received, self._last_whole = None, 0, self.cycle
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
         """uvicorn would set a timer after every reply. One sweep a second does for them all."""
         self._answered_at = time.monotonic()
+        self._holding.flush()
         if self.pipeline or self.flow.read_paused:
             super().on_response_complete()
 

@@ -46,7 +46,7 @@ class HostedModel:
         self._connection: Connection | None = None
         self._talking = threading.Lock()
         preprocessing = bundle.manifest.preprocessing_of(variant)
-        self.prepare = preprocessor_for(preprocessing, bundle.folder).prepare
+        self.preprocessor = preprocessor_for(preprocessing, bundle.folder)
         self.device: str = self._ask(None)
 
     def logits(self, arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:

@@ -61,7 +61,8 @@ class _Handler:
         secret = headers.get(TOKEN_HEADER) or bearer(headers.get("authorization", ""))
         key, read = headers.get("idempotency-key") or None, partial(_submission, request, given)
         try:
-            body, status, _ = reply_of(await self._replica.decide(secret, key, read))
+            reply = reply_of(await self._replica.decide(secret, key, read))
+            body, status = reply.body, reply.status
         except Exception as error:
             refusal = refuse(error)
             body, status = bytes(refusal.body), refusal.status_code
