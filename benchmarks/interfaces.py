@@ -3,7 +3,7 @@
 python -m benchmarks.interfaces STORE NAME DATA.npz [--rounds N] [--seconds S]
 
 The items are DATA's first images as PNG files. The server has tokens on, a durable Redis and
-default audits, and defers about 20%. It shares the cores with the program that loads it.
+default audits, and defers about 20%. It shares the cores with wrk, or with the client, that loads it.
 """
 
 import argparse
@@ -14,11 +14,12 @@ import struct
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.load import load
 from demur.classifier import Classifier
 from demur.operating_point import Goal
 from demur.store import Store
@@ -27,41 +28,36 @@ from demur_service.client.exporting import export_decisions
 from demur_service.pixels import png_of
 from tests.support.server import ADMIN_TOKEN, Server
 
-CORES, CONNECTIONS, BATCH, ITEMS = 2, 8, 256, 2048
-BARE = "bare loop"
+CORES, CONNECTIONS, BATCH, ITEMS = 2, 16, 256, 2048
+BARE, V2_HEAD_BYTES = "bare loop", 256
 
 
-def rate(step, seconds, lanes=1):
-    """`step(lane)` returns how many items it did."""
-    started = time.perf_counter()
-
-    def work(lane):
-        items = 0
-        while time.perf_counter() - started < seconds:
-            items += step(lane)
-        return items
-
-    with ThreadPoolExecutor(lanes) as pool:
-        return sum(pool.map(work, range(lanes))) / (time.perf_counter() - started)
+def rate(step, seconds):
+    """`step()` returns how many items it did."""
+    started, items = time.perf_counter(), 0
+    while time.perf_counter() - started < seconds:
+        items += step()
+    return items / (time.perf_counter() - started)
 
 
 def bare_loop(store, name, variant, files, seconds):
     classifier = Classifier.of(Store(store).open(name), variant, device="cpu", threads=1)
 
-    def step(_):
+    def step():
         for start in range(0, BATCH, 64):
             prepared = classifier.preprocessor.prepare_all(files[start : start + 64])
             classifier.logits([each.array for each in prepared])
         return BATCH
 
-    step(0)
+    step()
     return rate(step, seconds)
 
 
 def v2_request(datatype, shape, binary):
     tensor = {"name": "image", "datatype": datatype, "shape": shape}
     tensor["parameters"] = {"binary_data_size": len(binary)}
-    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}}).encode()
+    head = json.dumps({"inputs": [tensor], "parameters": {"binary_data_output": True}})
+    head = head.ljust(V2_HEAD_BYTES).encode()  # One header then serves every request.
     headers = {"inference-header-content-length": str(len(head))}
     return {"content": head + binary, "headers": headers}
 
@@ -85,7 +81,6 @@ def requests(name, pixels, files):
 def contestants(server, client, pool, arguments, pixels):
     store, name, seconds = arguments.store, arguments.name, arguments.seconds
     files = [png_of(each) for each in pixels]
-    apis = [server.client(ADMIN_TOKEN) for _ in range(CONNECTIONS)]
     variant = client.predict(name, files[0]).variant
 
     def bare():
@@ -93,15 +88,23 @@ def contestants(server, client, pool, arguments, pixels):
         return sum(loop.result() for loop in loops)
 
     def route(path, prepared):
-        def step(lane):
-            return apis[lane].post(path, **prepared[lane]).raise_for_status() and BATCH
+        folder = Path(tempfile.mkdtemp(dir=server.folder))
+        for number, each in enumerate(prepared):
+            (folder / str(number)).write_bytes(each["content"])
+        bodies, headers = sorted(folder.iterdir()), prepared[0].get("headers")
 
-        return lambda: rate(step, seconds, CONNECTIONS)
+        def run():
+            measured = load(server.url + path, bodies, CONNECTIONS, seconds, ADMIN_TOKEN, headers)
+            assert not measured.failed
+            time.sleep(0.3)  # What the server still holds must not run into the next round.
+            return BATCH * measured.rate
 
-    def many(_):
+        return run
+
+    def many():
         return len(list(client.predict_many(name, files)))
 
-    def single(_):
+    def single():
         return len([client.predict(name, file) for file in files[:20]])
 
     return {
@@ -118,7 +121,7 @@ def main():
     parser.add_argument("name")
     parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=float, default=1)
+    parser.add_argument("--seconds", type=int, default=3)
     arguments = parser.parse_args()
     pixels = np.load(arguments.data)["test_images"][:ITEMS]
     pixels = np.resize(pixels, (ITEMS, *np.atleast_3d(pixels[0]).shape))

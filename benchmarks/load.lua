@@ -3,10 +3,10 @@
 local requests, sent = {}, 0
 
 function init(args)
-  local headers = {Authorization = 'Bearer ' .. args[1], ['Content-Type'] = args[2]}
+  wrk.headers['Authorization'], wrk.headers['Content-Type'] = 'Bearer ' .. args[1], args[2]
   for at = 3, #args do
     local file = assert(io.open(args[at], 'rb'))
-    table.insert(requests, wrk.format('POST', nil, headers, file:read('*a')))
+    table.insert(requests, wrk.format('POST', nil, nil, file:read('*a')))
     file:close()
   end
 end

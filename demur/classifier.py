@@ -148,7 +148,9 @@ class Classifier:
         yield run
 
     def _most_items(self, array: NDArray[Any]) -> int:
-        return max(1, self._limits.numbers // array.size)
+        most = max(1, self._limits.numbers // array.size)
+        # Small images fill that cache too, through their many feature maps.
+        return min(most, BUCKETS[-1]) if self.preprocessing.kind == "image" else most
 
     def _warm_up(self, images: ImagePreprocessing) -> None:
         """Run each batch size once, so that no request pays for its planning."""

@@ -61,12 +61,16 @@ class ImagePreprocessor(Preprocessor):
         self._mode = "RGB" if preprocessing.channels == 3 else "L"
         self._filter = Image.Resampling[preprocessing.interpolation.upper()]
         self._at_least = (preprocessing.least_side,) * 2 if preprocessing.reduced_jpeg else None
+        # Whether a picture of the model's size goes to it as it is.
+        self._is_uncut = preprocessing.shorter_side in (None, min(self._size))
         per_channel = (-1, 1, 1) if preprocessing.layout == "NCHW" else (-1,)
         # In units of 0..255, so that a model of raw pixels (std 1/255) gets whole numbers.
         self._mean = (255 * np.reshape(preprocessing.mean, per_channel)).astype(np.float32)
         self._std = (255 * np.reshape(preprocessing.std, per_channel)).astype(np.float32)
 
     def prepare(self, item: Item) -> Prepared:
+        if isinstance(item, np.ndarray) and self._fits(item):
+            return Prepared(item)
         picture, has_more_pages = read_picture(item, at_least=self._at_least)
         if picture.mode != self._mode:
             picture = picture.convert(self._mode)
@@ -78,8 +82,7 @@ class ImagePreprocessor(Preprocessor):
         return Prepared(pixels, Reason("multiple_pages") if has_more_pages else None)
 
     def prepare_all(self, items: Sequence[Item]) -> list[Prepared | ItemError]:
-        is_uncut = self._settings.shorter_side in (None, min(self._size))
-        fitting = read_plain_pngs(items, self._mode, self._size) if is_uncut else {}
+        fitting = read_plain_pngs(items, self._mode, self._size) if self._is_uncut else {}
         return [
             Prepared(fitting[index]) if index in fitting else self._attempt(item)
             for index, item in enumerate(items)
@@ -99,6 +102,9 @@ class ImagePreprocessor(Preprocessor):
         elif self._settings.layout == "flat":
             batch = batch.reshape(len(batch), -1)
         return {SOLE_INPUT: batch}
+
+    def _fits(self, pixels: NDArray[Any]) -> bool:
+        return self._is_uncut and pixels.dtype == np.uint8 and pixels.shape == self._shape
 
     def _centre(self, picture: Image.Image, shorter_side: int) -> Image.Image:
         """torchvision's Resize and CenterCrop, to the pixel."""

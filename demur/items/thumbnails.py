@@ -4,7 +4,7 @@ Opening a thumbnail costs Pillow more than decoding it. A file that holds pixels
 needs no opening: its data goes straight to the decoder that `Image.open` would reach.
 """
 
-import contextlib
+import math
 import struct
 import zlib
 from collections.abc import Sequence
@@ -25,6 +25,8 @@ _CRC_BYTES = 4
 _END = b"\0\0\0\0IEND\xaeB`\x82"
 # Above this, opening is a small part of the work.
 _MOST_PIXELS = 256 * 256
+# A taller picture would get fresh pages from the system for each of its copies.
+_PIXELS_TOGETHER = 32 * 1024
 
 
 def read_plain_png(content: bytes) -> Image.Image | None:
@@ -40,15 +42,31 @@ def read_plain_pngs(
 
     Even a call of the decoder costs as much as its work, so they go through it as one tall picture.
     """
+    found = {
+        index: plain[2]
+        for index, item in enumerate(items)
+        if isinstance(item, bytes) and (plain := _plain(item)) and plain[:2] == (mode, size)
+    }
+    indices, step = list(found), max(1, _PIXELS_TOGETHER // math.prod(size))
+    pixels: dict[int, NDArray[np.uint8]] = {}
+    for start in range(0, len(indices), step):
+        pixels |= _decode_stacked(mode, size, {at: found[at] for at in indices[start:][:step]})
+    return pixels
+
+
+def _decode_stacked(
+    mode: str, size: tuple[int, int], compressed: dict[int, bytes]
+) -> dict[int, NDArray[np.uint8]]:
     width, height = size
     row_bytes = 1 + width * len(mode)  # Each row starts with its filter.
     inflated = {}
-    for index, item in enumerate(items):
-        if isinstance(item, bytes) and (plain := _plain(item)) and plain[:2] == (mode, size):
-            with contextlib.suppress(zlib.error):
-                rows = zlib.decompressobj().decompress(plain[2], height * row_bytes + 1)
-                if len(rows) == height * row_bytes:
-                    inflated[index] = rows
+    for index, data in compressed.items():
+        try:
+            rows = zlib.decompressobj().decompress(data, height * row_bytes + 1)
+        except zlib.error:
+            continue
+        if len(rows) == height * row_bytes:
+            inflated[index] = rows
     # Filters refer to the row above, and above a picture's first row all is black.
     stacked = bytes(row_bytes).join([b"", *inflated.values()])
     tall_size = (width, len(inflated) * (1 + height))

@@ -98,11 +98,11 @@ class Batcher:
     def _take(self, most: int) -> list[_Waiting]:
         """The next items that fit the open batch, but for those whose callers have gone."""
         taken: list[_Waiting] = []
-        while self._waiting and len(taken) < most:
-            first = (self._open.members or taken or self._waiting)[0]
-            if self._waiting[0].deployment is not first.deployment:
-                break
-            if not (waiting := self._waiting.popleft()).reply.cancelled():
+        if not (queue := self._waiting):
+            return taken
+        deployment = (self._open.members or queue)[0].deployment
+        while queue and len(taken) < most and queue[0].deployment is deployment:
+            if not (waiting := queue.popleft()).reply.cancelled():
                 taken.append(waiting)
         return taken
 

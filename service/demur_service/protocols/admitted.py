@@ -1,7 +1,7 @@
 """A request that may predict, and the decisions on its one item or its many."""
 
 from collections.abc import Sequence
-from typing import Any, Self, TypeGuard
+from typing import Any, Self, cast
 
 import msgspec
 
@@ -63,9 +63,10 @@ class Admitted(msgspec.Struct):
                     submission.idempotency_key = f"{self.idempotency_key}/{number}"
                 readable.append(submission)
         outcomes = await self.predictor.predict(self.secret, self.deployment, readable)
-        faults = [each for each in outcomes if _is_the_services(each)]
-        if len(faults) == len(submissions):
-            raise faults[0]
+        if len(outcomes) == len(submissions):
+            if all(map(_is_the_services, outcomes)):
+                raise cast(Exception, outcomes[0])
+            return outcomes
         in_turn = iter(outcomes)
         return [each if isinstance(each, Exception) else next(in_turn) for each in submissions]
 
@@ -91,7 +92,7 @@ def explained(error: Exception) -> tuple[Problem, dict[str, str]]:
     return Problem.model_validate_json(bytes(response.body)), headers
 
 
-def _is_the_services(outcome: Result) -> TypeGuard[Exception]:
+def _is_the_services(outcome: Result) -> bool:
     """Whether this is a failure, and not the item's own."""
     its_own = ItemError | InvalidRequestError
     return isinstance(outcome, Exception) and not isinstance(outcome, its_own)
