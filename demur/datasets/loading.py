@@ -22,14 +22,18 @@ from demur.datasets.base import (
 from demur.datasets.carving import carve
 from demur.datasets.folders import list_folder
 from demur.datasets.inspection import Inspection, inspect
+from demur.datasets.sketch import Sketch
 from demur.errors import DataError
 from demur.items import Kind
-from demur.labels import listed, positions_in
+from demur.labels import positions_in
+from demur.wording import listed
 
 if TYPE_CHECKING:
     from demur.bundle import Bundle
 
 _KIND_NAMES = {"image": "images", "text": "texts", "values": "rows of numbers"}
+# Texts and rows repeat by nature, so new data may hold some that were trained on.
+_MOST_LEARNT = 0.1
 _TABLE_SUFFIXES = (".csv", ".tsv", ".parquet")
 
 
@@ -66,7 +70,9 @@ def evaluation_split(
     check_kind(listing, model.kind, path)
     listing = with_classes(listing, bundle.classes, str(path))
     made = manifest.provenance.get("data")
-    if Part.TEST not in listing.parts and isinstance(made, dict) and made.get("training"):
+    preferred = (Part.TEST, Part.VAL, Part.UNSPLIT, Part.TRAIN)
+    part = next(part for part in preferred if part in listing.parts)
+    if part != Part.TEST and isinstance(made, dict) and made.get("training"):
         inspection = inspect(listing)
         if made.get("fingerprint") == _fingerprint(listing, inspection):
             if made.get("group") != listing.group:
@@ -76,8 +82,16 @@ def evaluation_split(
                 )
             seed = int(str(made["seed"]))
             return _split(listing, carve(listing, inspection.digests, seed, training=True).test)
-    preferred = (Part.TEST, Part.VAL, Part.UNSPLIT, Part.TRAIN)
-    part = next(part for part in preferred if part in listing.parts)
+        if sketch := made.get("sketch"):
+            learnt = Sketch.model_validate(sketch).share_of(
+                inspection.digests[listing.parts == part]
+            )
+            if learnt > _MOST_LEARNT:
+                raise DataError(
+                    f"{bundle.name} was trained on about {learnt:.0%} of the items in {path}, "
+                    "which would flatter it. Give the data just as it was trained on, or only new "
+                    "items. To measure on these all the same, give them as a test split."
+                )
     return _split(listing, np.flatnonzero(listing.parts == part))
 
 
@@ -139,6 +153,7 @@ def make_splits(listing: Listing, *, seed: int, training: bool) -> Dataset:
             "training": training,
             "seed": seed,
             "group": listing.group,
+            "sketch": Sketch.of(inspection.digests[carving.train]).model_dump(),
         },
     )
 

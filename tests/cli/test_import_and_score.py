@@ -108,6 +108,15 @@ def test_a_model_is_never_evaluated_on_its_training_items(tmp_path):
     split = evaluation_split("new.csv", bundle)
     assert (split[0].tolist(), bundle.classes[split.labels[0]]) == ([2, 1], "low")
 
+    header, *lines = (tmp_path / "doses.csv").read_text().splitlines()
+    for edited in (lines[1:], lines[::-5]):
+        (tmp_path / "edited.csv").write_text("\n".join([header, *edited]))
+        with pytest.raises(DataError, match=r"trained on about \d\d% of the items in edited"):
+            evaluation_split("edited.csv", bundle)
+    unseen = [lines[position] for position in dataset.test.positions]
+    (tmp_path / "unseen.csv").write_text("\n".join([header, *unseen]))
+    assert len(evaluation_split("unseen.csv", bundle)) == len(unseen)
+
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\tx", "＝1"])
 def test_a_formula_stays_text(text):
