@@ -12,7 +12,18 @@ from tests.support.bundles import publish_echo, sure, unsure
 from tests.support.replay import Replay, firing, metric, stats
 from tests.support.server import Server, eventually
 
-MODELS = ("empty", "counted", "slips", "points", "shadowed", "drifting", "late", "ruled", "gone")
+MODELS = (
+    "empty",
+    "unread",
+    "counted",
+    "slips",
+    "points",
+    "shadowed",
+    "drifting",
+    "late",
+    "ruled",
+    "gone",
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,6 +38,16 @@ def server(tmp_path_factory):
 @pytest.fixture(scope="module")
 def admin(server):
     return server.admin
+
+
+def test_deferred_items_alone_claim_no_accuracy_until_one_is_answered(admin):
+    for _ in range(2):
+        admin.predict("unread", unsure(0))
+    assert stats(admin, "unread")["current"]["system_accuracy"] is None
+    admin.review("unread", "cat")
+    assert stats(admin, "unread")["current"]["system_accuracy"]["estimate"] == 1
+    for series in ("count", "bucket"):
+        assert max(metric(admin, f"demur_predict_seconds_{series}", model="unread")) == 2
 
 
 def test_nothing_is_claimed_before_it_is_measured(admin):

@@ -32,7 +32,8 @@ def figures(book: Book, error_cost: float) -> Figures:
     system = worth = None
     if decisions and (accuracy or not accepted.items):
         right = np.multiply(accepted.items, accuracy or (0, 0, 0))
-        system = Interval(*(right + deferred.items - deferred.cannot_tell.cases) / decisions)
+        if accuracy or deferred.unanswered.cases < deferred.items:  # Somebody has looked.
+            system = Interval(*(right + deferred.items - deferred.cannot_tell.cases) / decisions)
         count = np.array(accepted.items)
         worth = Interval(*value(count, count - right, decisions, error_cost))
     return Figures(
