@@ -7,7 +7,6 @@ healthy past does not slow the alarm.
 """
 
 import numpy as np
-from scipy.special import betaincinv, logsumexp
 
 from demur.arrays import Bools, Floats, Ints
 
@@ -57,6 +56,8 @@ def scores_drifted(scores: Ints, reference: Ints) -> Bools:
 
 def queue_growing(opened: int, closed: int) -> bool:
     """Is a case more likely to open than to close, by more than chance explains?"""
+    from scipy.special import logsumexp  # A server is ready sooner without scipy.
+
     bets = np.array([0.05, 0.2, 0.5, 0.9])
     log_stakes = logsumexp(opened * np.log1p(bets) + closed * np.log1p(-bets), b=1 / len(bets))
     return bool(log_stakes >= np.log(_QUEUE_ALARM_AT))
@@ -64,6 +65,8 @@ def queue_growing(opened: int, closed: int) -> bool:
 
 def _rates_moved(events: Bools, reference: Bools) -> Bools:
     """The reference is a sample too: its own error widens the tolerance."""
+    from scipy.special import betaincinv
+
     seen = np.hstack([reference, ~reference]).sum(axis=0)
     unseen = len(reference) - seen
     highest = np.where(unseen, betaincinv(seen + 1, unseen, 1 - _REFERENCE_TAIL), 1.0)

@@ -6,7 +6,6 @@ from enum import StrEnum
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy.special import betaincinv
 
 from demur.arrays import Bools, Floats
 from demur.audits import AUDITS_BEFORE_LEANING
@@ -162,6 +161,8 @@ def _lower_bound(yes: Sums, no: Sums, missed: float) -> float:
     weighs `missed`, and the beta has the weighted share's mean and variance. With equal weights
     the two bounds are the same.
     """
+    from scipy.special import betaincinv  # A server is ready sooner without it.
+
     if not yes.cases:
         return 0.0
     total = yes.weight + no.weight + missed
