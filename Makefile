@@ -12,7 +12,7 @@ run: install ## Train, serve and review the demo.
 install: .venv/installed ## Build .venv with everything in it, at the pinned versions.
 
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
