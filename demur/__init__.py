@@ -1,8 +1,9 @@
 """COC mathematics, calibration, operating points, items and bundles. No torch, no server."""
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from demur.lazy import lazy_names
 
 # onnxruntime reads this once, as it is imported, and sends telemetry without it.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -37,13 +38,4 @@ _HOMES = {
     "measure": "metrics",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'demur' has no attribute {name!r}")
-    return getattr(import_module(f"demur.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

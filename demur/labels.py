@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from demur.arrays import Ints
 from demur.errors import DataError
+from demur.wording import listed
 
 MAX_CLASSES = 100_000
 
@@ -78,9 +79,3 @@ def positions_in(classes: Sequence[str], names: Sequence[str], origin: str) -> I
             f"The classes are: {listed(classes)}."
         )
     return np.array([position[name] for name in names], np.int64)
-
-
-def listed(names: Sequence[str], most: int = 12) -> str:
-    """Users' names, quoted for a message."""
-    shown = ", ".join(repr(name[:60]) for name in names[:most])
-    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, PlainSerializer, model_validator
 
 from demur.errors import SettingError
 from demur.scores import Score
-from demur.wording import exact_percent
+from demur.wording import exact_percent, listed
 
 DEFAULT_TARGET_ACCURACY = 0.95
 DEFAULT_VARIANT = "float32"
@@ -60,7 +60,7 @@ class Goal(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     def check_classes(self, classes: Sequence[str]) -> None:
         for name in (*self.always_defer, *self.max_miss):
             if name not in classes:
-                known = ", ".join(map(repr, classes[:30])) + (", ..." if classes[30:] else "")
+                known = listed(classes, 30)
                 raise SettingError(f"The goal names the class {name!r}. The classes are {known}.")
 
     def __str__(self) -> str:

@@ -15,10 +15,11 @@ from demur.datasets.base import Listing, Part
 from demur.datasets.sources import Rows, read_file
 from demur.errors import DataError, ItemError
 from demur.items import Item, Kind
-from demur.labels import listed, positions_in
+from demur.labels import positions_in
 from demur.spreadsheets import as_cell
 from demur.store import Store
 from demur.tables import Table, read_table
+from demur.wording import listed
 
 _TEXT_COLUMNS = ("model", "version", "decision", "truth", "reviewed_label", "item_file")
 

@@ -1,4 +1,6 @@
-"""Numbers as people read them."""
+"""Numbers and names as people read them."""
+
+from collections.abc import Sequence
 
 
 def percent(share: float, decimals: int = 0) -> str:
@@ -11,3 +13,9 @@ def percent(share: float, decimals: int = 0) -> str:
 def exact_percent(share: float) -> str:
     """A share that somebody chose, with as many decimals as they gave it."""
     return f"{100 * share:.6g}%"
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    """Users' names, quoted for a message."""
+    shown = ", ".join(repr(name[:60]) for name in names[:most])
+    return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"

@@ -12,8 +12,8 @@ from demur.datasets.base import DataOptions
 from demur.datasets.sources import IMAGE_SUFFIXES, Arrays, Rows, Source, read_file
 from demur.errors import DataError, ItemError
 from demur.items import Item, Kind
-from demur.labels import listed
 from demur.tables import Table, column_key, is_numeric, read_numbers
+from demur.wording import listed
 
 LABEL_NAMES = ("label", "labels", "class", "target", "category")
 SPLIT_NAMES = ("split",)

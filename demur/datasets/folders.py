@@ -11,7 +11,8 @@ from demur.datasets.base import PART_NAMES, DataOptions, Listing, Part
 from demur.datasets.sources import IMAGE_SUFFIXES, Files
 from demur.errors import DataError
 from demur.items import Kind
-from demur.labels import encode_labels, listed
+from demur.labels import encode_labels
+from demur.wording import listed
 
 # What operating systems, archivers and network drives leave behind, besides hidden files.
 _LITTER = {

@@ -19,8 +19,9 @@ from demur.datasets.columns import (
 from demur.datasets.sources import Chain
 from demur.errors import DataError
 from demur.items import Kind
-from demur.labels import encode_labels, listed
+from demur.labels import encode_labels
 from demur.tables import Table, read_table
+from demur.wording import listed
 
 
 def list_tables(

@@ -10,8 +10,10 @@ from demur.datasets.folders import is_item, walk
 from demur.datasets.sources import Arrays, Chain, Files, Source
 from demur.errors import DataError
 from demur.items import Preprocessing
-from demur.labels import listed
 from demur.npz import Npz
+from demur.wording import listed
+
+_UNREAD_IMAGE_SUFFIXES = (".dcm", ".dicom", ".nii", ".svs", ".svg", ".pdf", ".avif", ".jp2", ".dng")
 
 
 class Unlabelled(NamedTuple):
@@ -24,7 +26,9 @@ def list_unlabelled(path: Path, options: DataOptions, model: Preprocessing) -> U
         raise DataError(f"There is no file or folder {path}.")
     if path.is_dir():
         return _folder(path, model)
-    if is_item(path, model.kind):
+    # An image in a format that cannot be read gets that answer, and is not taken for a table.
+    is_odd_image = model.kind == "image" and path.suffix.lower() in _UNREAD_IMAGE_SUFFIXES
+    if is_item(path, model.kind) or is_odd_image:
         return Unlabelled(Files([path]), lambda _: _as_text(Path(path.name)))
     return _archive(path, model) if path.suffix.lower() == ".npz" else _table(path, options, model)
 

@@ -18,10 +18,11 @@ from demur.importing.graph import Graph, shape_of
 from demur.importing.settings import ImportSettings
 from demur.items import Preprocessing
 from demur.items.texts import TOKENIZER_FILE
-from demur.labels import are_numbers, listed, numbered_classes
+from demur.labels import are_numbers, numbered_classes
 from demur.operating_point import Goal
 from demur.publishing import Published, check_goal, publish
 from demur.store import Store, check_model_name
+from demur.wording import listed
 
 _PROBED_ITEMS = 7
 

@@ -16,7 +16,7 @@ from demur.importing.settings import ImportSettings
 from demur.items import ImagePreprocessing, Kind, TextPreprocessing, ValuesPreprocessing
 from demur.items.images import read_picture
 from demur.items.texts import TEXT_INPUTS, TOKENIZER_FILE
-from demur.labels import listed
+from demur.wording import listed
 
 # Images that all have one size, up to this, were cut to it for the model. Larger ones are photos.
 _LARGEST_PREPARED_SIDE = 512

@@ -6,9 +6,10 @@ from pathlib import Path
 from demur.arrays import Floats, Ints
 from demur.datasets import DataOptions
 from demur.errors import DataError
-from demur.labels import encode_labels, listed, numbered_classes
+from demur.labels import encode_labels, numbered_classes
 from demur.npz import Npz
 from demur.outputs.scores import as_logits
+from demur.wording import listed
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,10 @@ from demur.arrays import Floats, Ints
 from demur.datasets import DataOptions
 from demur.datasets.columns import expected_names, free_columns, required_label_column
 from demur.errors import DataError
-from demur.labels import are_numbers, encode_labels, listed, numbered_classes
+from demur.labels import are_numbers, encode_labels, numbered_classes
 from demur.outputs.scores import are_probabilities, as_logits
 from demur.tables import Table, column_key, is_numeric, read_numbers, read_table
+from demur.wording import listed
 
 # logit_0, probs[1], "prob cat": the kind of output, then the class.
 _OUTPUT_COLUMN = re.compile(

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from demur.arrays import Ints
 from demur.errors import DataError
-from demur.labels import listed
+from demur.wording import listed
 
 
 def column_key(name: str) -> str:

@@ -1,7 +1,8 @@
 """The Demur service and its client."""
 
-from importlib import import_module
 from typing import TYPE_CHECKING
+
+from demur.lazy import lazy_names
 
 if TYPE_CHECKING:
     from demur_service.client import Client as Client
@@ -39,13 +40,4 @@ _HOMES = {
     "UnreachableError": "client.connection",
 }
 __all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> object:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'demur_service' has no attribute {name!r}")
-    return getattr(import_module(f"demur_service.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__ = lazy_names(__name__, _HOMES)

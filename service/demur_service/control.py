@@ -134,8 +134,7 @@ class Control:
             changed = given.model_dump(exclude_unset=True)
             edit.state.review = edit.state.review.model_copy(update=changed)
             edit.what = ", ".join(
-                "Changed the instructions" if field == "instructions" else f"Set {field} to {value}"
-                for field, value in changed.items()
+                _describe_setting(field, value) for field, value in changed.items()
             )
 
     async def changes(self, name: str) -> list[Change]:
@@ -188,3 +187,12 @@ def _check_same_items(state: ModelState, version: str | None) -> None:
 def _describe(point: PointInForce) -> str:
     proof = "certified" if point.certified else "not certified"
     return f"operating point {point.id}: {point.goal} ({proof})"
+
+
+def _describe_setting(field: str, value: object) -> str:
+    words = field.replace("_", " ")
+    if field == "instructions":
+        return "Changed the instructions"
+    if isinstance(value, dict):
+        value = ", ".join(f"{count} for {label}" for label, count in value.items()) or None
+    return f"Cleared the {words}" if value is None else f"Set the {words} to {value}"

@@ -7,6 +7,7 @@ from typing import Self
 from pydantic import BaseModel, Field
 
 from demur.bundle import MANIFEST_FILE, Bundle, file_sha256
+from demur.wording import listed
 from demur_service.database import Database, key, model_key
 from demur_service.errors import InvalidRequestError, NotFoundError, UnavailableError
 from demur_service.records import CANNOT_TELL
@@ -39,7 +40,7 @@ class VersionState(BaseModel):
         if label is None:
             return CANNOT_TELL
         if label not in self.classes:
-            known = ", ".join(map(repr, self.classes[:30])) + (", ..." if self.classes[30:] else "")
+            known = listed(self.classes, 30)
             raise InvalidRequestError(f"{label[:100]!r} is not a class. The classes are {known}.")
         return self.classes.index(label)
 

@@ -14,7 +14,7 @@ from demur_service.deployments import Loader, local_loader
 from demur_service.settings import usable_cores
 
 # A smaller model loses more in handing work over than it gains. A larger is too dear to load twice.
-_MODEL_BYTES = range(10 * 2**20, 100 * 2**20)
+_MODEL_BYTES = range(3 * 2**20, 100 * 2**20)
 
 
 class _Borrower:

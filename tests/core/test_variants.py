@@ -58,6 +58,7 @@ def with_shortfall(point, variant):
 def test_each_variant_is_certified_on_its_own_outputs(bundle):
     manifest = Bundle.open(bundle.folder).manifest
     assert set(manifest.variants) == {"float32", "int8", "reduced-jpeg", FASTEST}
+    assert manifest.left_out == {"pruned-int8": "the model needs nearly all of its channels"}
     assert len({each.calibration.temperature for each in manifest.variants.values()}) == 4
     assert len({each.value for each in manifest.operating_point.thresholds.values()}) == 4
     assert fit_operating_point(bundle, manifest.operating_point.goal) == manifest.operating_point
@@ -158,6 +159,20 @@ def test_layers_are_spared_until_int8_passes(tmp_path, monkeypatch):
     monkeypatch.setattr(trials, "_failure", lambda *_: next(failures))
     variant = publish_photos(tmp_path, count=200, format="PNG").bundle.manifest.variants["int8"]
     assert (variant.method, variant.trial.passed) == ("2 of 3 layers in INT8", True)
+
+
+def test_a_pruned_variant_is_calibrated_and_tried_by_itself(tmp_path, monkeypatch):
+    fake_speeds(monkeypatch)
+    harms = iter([100, 0])
+    monkeypatch.setattr("demur.variants.pruning.tolerable_harm", lambda *_: next(harms))
+    failures = iter([None, "it is too thin"])
+    monkeypatch.setattr(trials, "_failure", lambda *_: next(failures))
+    bundle = publish_photos(tmp_path, count=600, format="PNG").bundle
+    pruned, whole = (bundle.manifest.variants[name] for name in ("pruned-int8", "int8"))
+    assert pruned.method == "46% fewer products, 3 of 3 layers in INT8"
+    assert pruned.calibration != whole.calibration
+    assert open_classifier(bundle).variant == "int8"
+    assert open_classifier(bundle, wanted="pruned-int8").variant == "pruned-int8"
 
 
 def test_by_default_a_tiny_model_gets_only_what_is_faster(tmp_path, monkeypatch):

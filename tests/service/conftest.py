@@ -4,9 +4,15 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.bundles import publish_colours, publish_echo
-from tests.support.server import Server
+from tests.support.server import RedisServer, Server
 
 _names = (f"model{number}" for number in itertools.count())
+
+
+@pytest.fixture(scope="module")
+def redis(tmp_path_factory):
+    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
+        yield redis
 
 
 def _shared_server(folder, **settings):

@@ -9,16 +9,10 @@ from demur_service.housekeeping import Housekeeper
 from demur_service.service import Service
 from demur_service.settings import Settings
 from tests.support.bundles import picture, publish_colours, publish_echo, sure, unsure
-from tests.support.server import RedisServer, Server, eventually
+from tests.support.server import Server, eventually
 
 SMALL, LARGE = picture((90, 90, 90)), picture((90, 90, 90), size=120, noise=20)
 EAGER = {"segment_size": 5, "archive_quiet_seconds": 1}
-
-
-@pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis
 
 
 @pytest.fixture(scope="module")

@@ -7,18 +7,12 @@ from playwright.sync_api import expect
 
 from tests.support.browser import CHROMIUM, NO_CHROMIUM, Console, chromium, close_open_cases
 from tests.support.bundles import picture, publish_colours, publish_echo, unsure
-from tests.support.server import RedisServer, Server, eventually
+from tests.support.server import Server, eventually
 
 pytestmark = pytest.mark.skipif(not CHROMIUM, reason=NO_CHROMIUM)
 
 MANY = ["Crème_brûlée", "skip", *(f"dish_{number}" for number in range(75))]
 UNDO_SECONDS = 5
-
-
-@pytest.fixture(scope="module")
-def redis(tmp_path_factory):
-    with RedisServer(tmp_path_factory.mktemp("redis")) as redis:
-        yield redis
 
 
 @pytest.fixture(scope="module")
