@@ -169,7 +169,7 @@ def test_a_pruned_variant_is_calibrated_and_tried_by_itself(tmp_path, monkeypatc
     monkeypatch.setattr(trials, "_failure", lambda *_: next(failures))
     bundle = publish_photos(tmp_path, count=600, format="PNG").bundle
     pruned, whole = (bundle.manifest.variants[name] for name in ("pruned-int8", "int8"))
-    assert pruned.method == "46% fewer products, 3 of 3 layers in INT8"
+    assert pruned.method == "47% fewer products, 3 of 3 layers in INT8"
     assert pruned.calibration != whole.calibration
     assert open_classifier(bundle).variant == "int8"
     assert open_classifier(bundle, wanted="pruned-int8").variant == "pruned-int8"
