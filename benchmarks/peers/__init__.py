@@ -95,7 +95,9 @@ def running(name, bundle, sample, *, batch, same, device):
             eventually(answers, 180)
             yield url
         finally:
-            for each in [*psutil.Process(process.pid).children(recursive=True), process]:
+            is_alive = process.poll() is None
+            children = psutil.Process(process.pid).children(recursive=True) if is_alive else []
+            for each in [*children, process]:
                 with contextlib.suppress(psutil.NoSuchProcess):
                     each.kill()
             process.wait()
