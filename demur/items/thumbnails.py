@@ -27,6 +27,7 @@ _END = b"\0\0\0\0IEND\xaeB`\x82"
 _MOST_PIXELS = 256 * 256
 # A taller picture would get fresh pages from the system for each of its copies.
 _PIXELS_TOGETHER = 32 * 1024
+_LEAST_TOGETHER = 3
 
 
 def read_plain_png(content: bytes) -> Image.Image | None:
@@ -38,7 +39,7 @@ def read_plain_png(content: bytes) -> Image.Image | None:
 def read_plain_pngs(
     items: Sequence[Item], mode: str, size: tuple[int, int]
 ) -> dict[int, NDArray[np.uint8]]:
-    """The pixels of the plain files that have this mode and size, by their indices.
+    """The pixels of the plain files that have this mode and size, by their indices, unless few.
 
     Even a call of the decoder costs as much as its work, so they go through it as one tall picture.
     """
@@ -47,6 +48,8 @@ def read_plain_pngs(
         for index, item in enumerate(items)
         if isinstance(item, bytes) and (plain := _plain(item)) and plain[:2] == (mode, size)
     }
+    if len(found) < _LEAST_TOGETHER:
+        return {}
     indices, step = list(found), max(1, _PIXELS_TOGETHER // math.prod(size))
     pixels: dict[int, NDArray[np.uint8]] = {}
     for start in range(0, len(indices), step):

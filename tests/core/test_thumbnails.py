@@ -81,7 +81,7 @@ def test_a_mixed_batch_is_read_as_its_files_are(channels, shorter_side):
 def test_a_damaged_file_changes_nothing_for_its_neighbours(position, change, level):
     content = bytearray(png(compress_level=level))
     content[position % len(content)] ^= change
-    assert_read_together_as_alone([png(seed=1), bytes(content), png(seed=2)])
+    assert_read_together_as_alone([png(seed=1), bytes(content), png(seed=2), png(seed=3)])
 
 
 def test_public_files_are_read_alike(shared_data):
