@@ -1,15 +1,15 @@
 """A short way through Pillow for small, plain PNG files.
 
-Opening a thumbnail costs Pillow more than decoding it. A file that holds pixels and nothing else
-needs no opening: its data goes straight to the decoder that `Image.open` would reach.
+Opening a thumbnail costs Pillow more than decoding it, and it inflates a row at a time. A file that
+holds pixels and nothing else is inflated in one call, and Pillow only undoes its rows' filters.
 """
 
-import math
 import struct
-import zlib
 from collections.abc import Sequence
 
+import deflate
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -27,60 +27,52 @@ _END = b"\0\0\0\0IEND\xaeB`\x82"
 _MOST_PIXELS = 256 * 256
 # A taller picture would get fresh pages from the system for each of its copies.
 _PIXELS_TOGETHER = 32 * 1024
-_LEAST_TOGETHER = 3
+
+
+class _Plain(Struct, gc=False):
+    mode: str
+    size: tuple[int, int]
+    compressed: bytes
 
 
 def read_plain_png(content: bytes) -> Image.Image | None:
     """None for any other file, and for a damaged one: the full reader says what is wrong."""
-    plain = _plain(content)
-    return plain and _decode(*plain)
+    if (plain := _plain(content)) and (rows := _inflate(plain)):
+        return _unfilter(rows, plain.mode, plain.size[0])
+    return None
 
 
 def read_plain_pngs(
     items: Sequence[Item], mode: str, size: tuple[int, int]
 ) -> dict[int, NDArray[np.uint8]]:
-    """The pixels of the plain files that have this mode and size, by their indices, unless few.
+    """The pixels of the plain files that have this mode and size, by their indices.
 
-    Even a call of the decoder costs as much as its work, so they go through it as one tall picture.
+    A call of Pillow costs as much as its work, so they go through it as one tall picture.
     """
-    found = {
-        index: plain[2]
+    found = [
+        (index, rows)
         for index, item in enumerate(items)
-        if isinstance(item, bytes) and (plain := _plain(item)) and plain[:2] == (mode, size)
-    }
-    if len(found) < _LEAST_TOGETHER:
-        return {}
-    indices, step = list(found), max(1, _PIXELS_TOGETHER // math.prod(size))
+        if isinstance(item, bytes)
+        and (plain := _plain(item))
+        and (plain.mode, plain.size) == (mode, size)
+        and (rows := _inflate(plain))
+    ]
+    width, height = size
+    # Filters refer to the row above, and above a picture's first row all is black.
+    black = bytes(_row_bytes(mode, width))
+    step = max(1, _PIXELS_TOGETHER // (width * height))
     pixels: dict[int, NDArray[np.uint8]] = {}
-    for start in range(0, len(indices), step):
-        pixels |= _decode_stacked(mode, size, {at: found[at] for at in indices[start:][:step]})
+    for start in range(0, len(found), step):
+        indices, pictures = zip(*found[start : start + step], strict=True)
+        if tall := _unfilter(black.join([b"", *pictures]), mode, width):
+            stack = np.frombuffer(tall.tobytes(), np.uint8).reshape(
+                -1, 1 + height, width, len(mode)
+            )
+            pixels.update(zip(indices, stack[:, 1:], strict=True))
     return pixels
 
 
-def _decode_stacked(
-    mode: str, size: tuple[int, int], compressed: dict[int, bytes]
-) -> dict[int, NDArray[np.uint8]]:
-    width, height = size
-    row_bytes = 1 + width * len(mode)  # Each row starts with its filter.
-    inflated = {}
-    for index, data in compressed.items():
-        try:
-            rows = zlib.decompressobj().decompress(data, height * row_bytes + 1)
-        except zlib.error:
-            continue
-        if len(rows) == height * row_bytes:
-            inflated[index] = rows
-    # Filters refer to the row above, and above a picture's first row all is black.
-    stacked = bytes(row_bytes).join([b"", *inflated.values()])
-    tall_size = (width, len(inflated) * (1 + height))
-    if not inflated or not (tall := _decode(mode, tall_size, zlib.compress(stacked, 0))):
-        return {}
-    pixels = np.frombuffer(tall.tobytes(), np.uint8).reshape(-1, 1 + height, width, len(mode))
-    return dict(zip(inflated, pixels[:, 1:], strict=True))
-
-
-def _plain(content: bytes) -> tuple[str, tuple[int, int], bytes] | None:
-    """The mode, the size and the compressed rows."""
+def _plain(content: bytes) -> _Plain | None:
     if len(content) < _START.size or not content.startswith(_SIGNATURE_AND_IHDR):
         return None
     _, width, height, kind, crc, length, chunk = _START.unpack_from(content)
@@ -90,13 +82,29 @@ def _plain(content: bytes) -> tuple[str, tuple[int, int], bytes] | None:
         and chunk == b"IDAT"
         and content[end + _CRC_BYTES :] == _END
         and 0 < width * height <= _MOST_PIXELS
-        and crc == zlib.crc32(content[_CHECKED_BY_CRC])
+        and crc == deflate.crc32(content[_CHECKED_BY_CRC])
     )
-    return (_MODES[kind], (width, height), content[_START.size : end]) if is_plain else None
+    return _Plain(_MODES[kind], (width, height), content[_START.size : end]) if is_plain else None
 
 
-def _decode(mode: str, size: tuple[int, int], compressed: bytes) -> Image.Image | None:
+def _row_bytes(mode: str, width: int) -> int:
+    return 1 + width * len(mode)  # Each row starts with its filter.
+
+
+def _inflate(plain: _Plain) -> bytearray | None:
+    width, height = plain.size
+    size = height * _row_bytes(plain.mode, width)
     try:
-        return Image.frombytes(mode, size, compressed, "zip", mode)
+        rows = deflate.zlib_decompress(plain.compressed, size)
+    except deflate.DeflateError:
+        return None
+    return rows if len(rows) == size else None
+
+
+def _unfilter(rows: bytes | bytearray, mode: str, width: int) -> Image.Image | None:
+    size = (width, len(rows) // _row_bytes(mode, width))
+    try:
+        # Pillow takes filtered rows only as a zlib stream, and level 0 makes one by copying.
+        return Image.frombytes(mode, size, deflate.zlib_compress(rows, 0), "zip", mode)
     except ValueError:
         return None
