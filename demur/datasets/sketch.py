@@ -31,4 +31,4 @@ class Sketch(BaseModel, frozen=True):
 
 def _marks(digests: NDArray[np.uint64], one_in: int) -> NDArray[np.uint16]:
     """The choice goes by content, so an item is sampled in every file or in none."""
-    return digests[(digests >> 16) % one_in == 0].astype(np.uint16)
+    return np.asarray(digests[(digests >> 16) % one_in == 0], np.uint16)
