@@ -2,6 +2,7 @@
 
 python -m benchmarks.interfaces STORE NAME DATA.npz [--rounds N] [--seconds S]
 
+A round must be long: the batches in flight at its end are not counted.
 The items are DATA's first images as PNG files. The server has tokens on, a durable Redis and
 default audits, and defers about 20%. It shares the cores with wrk, or with the client, that loads it.
 """
@@ -29,6 +30,7 @@ from demur_service.pixels import png_of
 from tests.support.server import ADMIN_TOKEN, Server
 
 CORES, CONNECTIONS, BATCH, ITEMS = 2, 16, 256, 2048
+CLIENT_SECONDS = 1
 BARE, V2_HEAD_BYTES = "bare loop", 256
 
 
@@ -110,8 +112,8 @@ def contestants(server, client, pool, arguments, pixels):
     return {
         BARE: bare,
         **{title: route(path, r) for (title, path), r in requests(name, pixels, files).items()},
-        "Client.predict_many, one thread": lambda: rate(many, seconds),
-        "Client.predict, one thread": lambda: rate(single, seconds),
+        "Client.predict_many, one thread": lambda: rate(many, CLIENT_SECONDS),
+        "Client.predict, one thread": lambda: rate(single, CLIENT_SECONDS),
     }
 
 
@@ -121,7 +123,7 @@ def main():
     parser.add_argument("name")
     parser.add_argument("data", type=Path)
     parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=8)
     arguments = parser.parse_args()
     pixels = np.load(arguments.data)["test_images"][:ITEMS]
     pixels = np.resize(pixels, (ITEMS, *np.atleast_3d(pixels[0]).shape))

@@ -2,7 +2,8 @@
 
 import codecs
 import re
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 import numpy as np
@@ -16,6 +17,7 @@ from demur_service.protocols.reading import MULTIPART, from_body, from_form, que
 from demur_service.schemas import ItemKind
 from demur_service.submissions import Extras, Submission, check_json_size
 
+_Each = TypeVar("_Each")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -28,12 +30,12 @@ class BatchItem(Extras):
     idempotency_key: Annotated[str, msgspec.Meta(min_length=1)] | None = None
 
 
-class _Batch(msgspec.Struct, forbid_unknown_fields=True):
-    # Each is decoded by itself, so that a malformed one fails alone.
-    items: list[msgspec.Raw]
+class _Batch(msgspec.Struct, Generic[_Each], forbid_unknown_fields=True):
+    items: list[_Each]
 
 
-_decode_batch = msgspec.json.Decoder(_Batch).decode
+_decode_batch = msgspec.json.Decoder(_Batch[BatchItem]).decode
+_split_batch = msgspec.json.Decoder(_Batch[msgspec.Raw]).decode
 _decode_item = msgspec.json.Decoder(BatchItem).decode
 _UNREADABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
@@ -60,7 +62,7 @@ async def _predict_batch(admitted: Admitted, exchange: Exchange) -> Reply:
 async def _json_items(kind: ItemKind, exchange: Exchange) -> list[Submission | Exception]:
     check_json_size(exchange.body)
     try:
-        items = _decode_batch(exchange.body.removeprefix(codecs.BOM_UTF8)).items
+        items = _items_of(exchange.body.removeprefix(codecs.BOM_UTF8))
     except _UNREADABLE as error:
         shape = f'{{"items": [{{"{kind}": ...}}, ...]}}'
         raise InvalidRequestError(f"A batch is JSON like {shape}: {error}") from None
@@ -68,9 +70,18 @@ async def _json_items(kind: ItemKind, exchange: Exchange) -> list[Submission | E
     return [_json_item(kind, item) for item in items]
 
 
-def _json_item(kind: ItemKind, encoded: msgspec.Raw) -> Submission | Exception:
+def _items_of(body: bytes) -> Sequence[BatchItem | msgspec.Raw]:
+    """If one item is malformed they all stay encoded, so that it fails alone."""
     try:
-        given = _decode_item(encoded)
+        return _decode_batch(body).items
+    except _UNREADABLE:
+        return _split_batch(body).items
+
+
+def _json_item(kind: ItemKind, given: BatchItem | msgspec.Raw) -> Submission | Exception:
+    try:
+        if isinstance(given, msgspec.Raw):
+            given = _decode_item(given)
         item = getattr(given, kind)
         if item is None or (given.image, given.text, given.values).count(None) != 2:
             return InvalidRequestError(f"Each item of this model has the field {kind!r} alone.")
