@@ -57,19 +57,23 @@ class Maker:
         if self.wanted == "none" or self.preprocessing.kind == "values":
             return
         float32 = Way(self.float32, self.preprocessing, self.device)
+        converter = Converter(float32, self.dataset.tuning)
         if self.wanted == "all" or self.float32.stat().st_size >= _LEAST_MODEL_BYTES:
-            converter = Converter(float32, self.dataset.tuning)
             self._add("int8", self._unless_too_slow(converter.int8()))
-            if "int8" in self._kept and self._kept["int8"].trial.passed:
-                logits = self.original.held_out.tuning.logits
-                temperature = self.original.variant.calibration.temperature
-                self._add("pruned-int8", converter.pruned_int8(logits, temperature))
             self._add("float16", converter.float16())
         if isinstance(self.preprocessing, ImagePreprocessing) and self._has_large_jpegs():
             reduced = self.preprocessing.model_copy(update={"reduced_jpeg": True})
             ways = {f"{name}+": tried.way for name, tried in self._kept.items()}
             for prefix, way in {"": float32, **ways}.items():
                 self._add(f"{prefix}reduced-jpeg", [way._replace(preprocessing=reduced)])
+        # Only the best is pruned: one that decodes in full could win here and lose on large photos.
+        for name in ("int8+reduced-jpeg", "int8"):
+            if name in self._kept and self._kept[name].trial.passed:
+                logits = self.original.held_out.tuning.logits
+                temperature = self.original.variant.calibration.temperature
+                ways = converter.pruned_int8(self._kept[name].way, logits, temperature)
+                self._add(f"pruned-{name}", ways)
+                break
 
     def _unless_too_slow(self, ways_on_cpu: Iterable[Way]) -> Iterator[Way]:
         if self.device != "cpu" and self.wanted == "auto":

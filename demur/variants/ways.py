@@ -57,8 +57,8 @@ class Converter:
             self._spared_share, path = share, self._folder / f"try-int8-{share}.onnx"
             yield Way(path, preprocessing, "cpu", quantizer.write(path, share))
 
-    def pruned_int8(self, logits: Logits, temperature: float) -> Iterator[Way]:
-        """`logits` are float32's on the tuning items. It spares the layers that INT8 last did."""
+    def pruned_int8(self, int8: Way, logits: Logits, temperature: float) -> Iterator[Way]:
+        """With the decoder and the spared share of `int8`. `logits` are float32's when tuning."""
         from demur.variants.int8 import Quantizer
         from demur.variants.pruning import Pruner, prunable_links, tolerable_harm
 
@@ -74,7 +74,7 @@ class Converter:
                 tried, path = saved, self._folder / f"try-pruned-int8-{cost}.onnx"
                 quantizer = Quantizer(model, self._ranging)
                 method = f"{saved:.0%} fewer products, {quantizer.write(path, self._spared_share)}"
-                yield Way(path, self._float32.preprocessing, "cpu", method)
+                yield int8._replace(model_file=path, method=method)
 
     def float16(self) -> Iterator[Way]:
         """Only where CUDA runs it: on a CPU it would be certified on other arithmetic."""

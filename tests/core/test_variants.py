@@ -58,7 +58,7 @@ def with_shortfall(point, variant):
 def test_each_variant_is_certified_on_its_own_outputs(bundle):
     manifest = Bundle.open(bundle.folder).manifest
     assert set(manifest.variants) == {"float32", "int8", "reduced-jpeg", FASTEST}
-    assert manifest.left_out == {"pruned-int8": "the model needs nearly all of its channels"}
+    assert manifest.left_out == {f"pruned-{FASTEST}": "the model needs nearly all of its channels"}
     assert len({each.calibration.temperature for each in manifest.variants.values()}) == 4
     assert len({each.value for each in manifest.operating_point.thresholds.values()}) == 4
     assert fit_operating_point(bundle, manifest.operating_point.goal) == manifest.operating_point
