@@ -4,7 +4,7 @@ python -m benchmarks.interfaces STORE NAME DATA.npz [--rounds N] [--seconds S]
 
 A round must be long: the batches in flight at its end are not counted.
 The items are DATA's first images as PNG files. The server has tokens on, a durable Redis and
-default audits, and defers about 20%. It shares the cores with wrk, or with the client, that loads it.
+default audits, and defers about 20%. It shares the cores with wrk or the client.
 """
 
 import argparse
