@@ -63,8 +63,8 @@ class Maker:
             self._add("float16", converter.float16())
         if isinstance(self.preprocessing, ImagePreprocessing) and self._has_large_jpegs():
             reduced = self.preprocessing.model_copy(update={"reduced_jpeg": True})
-            ways = {f"{name}+": tried.way for name, tried in self._kept.items()}
-            for prefix, way in {"": float32, **ways}.items():
+            bases = {f"{name}+": tried.way for name, tried in self._kept.items()}
+            for prefix, way in {"": float32, **bases}.items():
                 self._add(f"{prefix}reduced-jpeg", [way._replace(preprocessing=reduced)])
         # Only the best is pruned: one that decodes in full could win here and lose on large photos.
         for name in ("int8+reduced-jpeg", "int8"):
