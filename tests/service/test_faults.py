@@ -120,6 +120,8 @@ def test_a_redis_that_is_quite_full_stores_no_half_of_anything(server, redis):
 def test_once_redis_has_a_replica_a_reply_waits_for_it(server, redis, tmp_path):
     with RedisServer(tmp_path) as replica:
         replica.client.replicaof("127.0.0.1", redis.port)
+        # While it loads the master's data, a replica answers little but INFO.
+        eventually(lambda: replica.client.info("replication")["master_link_status"] == "up")
         eventually(lambda: not refusal(server) and replica.client.exists("demur:fence"))
         assert "is a replica" in Server(tmp_path, store=server.store, redis=replica.url).refusal()
         replica.process.send_signal(signal.SIGSTOP)
