@@ -83,10 +83,10 @@ class Job:
 
         console.print(_plan(recipe, dataset, self.team))
         records: list[JsonValue] = []
-        for number, (member, checkpoint) in enumerate(zip(members, checkpoints, strict=True)):
+        runs = zip(members, recipe.of_members(), checkpoints, strict=True)
+        for number, (member, settings, checkpoint) in enumerate(runs):
             if len(members) > 1:
                 console.print(f"Network {number + 1} of {len(members)}")
-            settings = recipe.of_members()[number]
             history = fit(member.network, training, tuning, settings, self.team, checkpoint)
             kept = best_epoch(history, recipe)
             if len(history) > 1:

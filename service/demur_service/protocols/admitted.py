@@ -63,10 +63,8 @@ class Admitted(msgspec.Struct):
                     submission.idempotency_key = f"{self.idempotency_key}/{number}"
                 readable.append(submission)
         outcomes = await self.predictor.predict(self.secret, self.deployment, readable)
-        if len(outcomes) == len(submissions):
-            if all(map(_is_the_services, outcomes)):
-                raise cast(Exception, outcomes[0])
-            return outcomes
+        if len(outcomes) == len(submissions) and all(map(_is_the_services, outcomes)):
+            raise cast(Exception, outcomes[0])
         in_turn = iter(outcomes)
         return [each if isinstance(each, Exception) else next(in_turn) for each in submissions]
 
