@@ -1,5 +1,6 @@
 """From a URL to a Redis client: plain, TLS or a unix socket, directly or through Sentinel."""
 
+import asyncio
 import contextlib
 from collections.abc import Iterator
 from typing import Any
@@ -10,6 +11,7 @@ from redis.asyncio.connection import parse_url
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
+from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from demur.errors import DemurError
 from demur_service.errors import StartupError
@@ -45,6 +47,36 @@ def connect(url: str) -> Redis:
         return _through_sentinel(url)
     pool = BlockingConnectionPool.from_url(url, timeout=TIMEOUT_SECONDS, **_OPTIONS)
     return Redis.from_pool(pool)
+
+
+class DirectLine:
+    """One connection outside the pool, whose bookkeeping costs as much as two small items."""
+
+    def __init__(self, redis: Redis) -> None:
+        self._redis: Any = redis
+        self._connection = self._redis.connection_pool.make_connection()
+        # redis-py would time each write in a task of its own.
+        self._connection.socket_timeout = None
+        self._is_busy = False
+
+    async def execute(self, *command: object) -> Any:
+        """While the line is busy, a command goes through the pool."""
+        if self._is_busy:
+            return await self._redis.execute_command(*command)
+        connection, self._is_busy = self._connection, True
+        try:
+            # If this is cut short redis-py disconnects, so no late reply reaches the next command.
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                await self._redis.connection_pool.ensure_connection(connection)
+                await connection.send_command(*command)
+                return await connection.read_response()
+        except TimeoutError:
+            raise RedisTimeoutError("Redis did not answer in time.") from None
+        finally:
+            self._is_busy = False
+
+    async def close(self) -> None:
+        await self._connection.disconnect()
 
 
 def _through_sentinel(url: str) -> Redis:

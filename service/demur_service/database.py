@@ -11,7 +11,7 @@ from typing import Any, Self
 import msgspec
 from redis.exceptions import NoScriptError, ResponseError
 
-from demur_service.connecting import connect, redis_failures_explained, uses_sentinel
+from demur_service.connecting import DirectLine, connect, redis_failures_explained, uses_sentinel
 from demur_service.errors import StartupError, UnavailableError
 
 FORMAT_VERSION = 1
@@ -52,6 +52,7 @@ class Database:
         # redis-py types each command as the union of its sync and async results.
         self.redis: Any = connect(url)
         self._is_replicated = uses_sentinel(url)
+        self._line = DirectLine(self.redis)
         self.installation = ""
         self.id_key = b""
 
@@ -67,13 +68,16 @@ class Database:
         return database
 
     async def close(self) -> None:
+        await self._line.close()
         await self.redis.aclose()
 
     async def run(self, script: Script, /, *blobs: bytes, **arguments: object) -> Any:
         """Run `script` with `arguments` as its table `args`, and `blobs` from ARGV[2] on."""
         given = {name: value for name, value in arguments.items() if value is not None}
         argv = (msgspec.json.encode(given), *blobs)
-        send = self._replicated if script.awaits_replica and self._is_replicated else self._plain
+        send = self.redis.execute_command
+        if script.awaits_replica:
+            send = self._replicated if self._is_replicated else self._line.execute
         try:
             return await send("EVALSHA", script.sha, 0, *argv)
         except NoScriptError:
@@ -92,9 +96,6 @@ class Database:
         with contextlib.suppress(ResponseError):
             return bool((await self.redis.config_get("appendfsync")).get("appendfsync") == "always")
         return None
-
-    async def _plain(self, *command: object) -> Any:
-        return await self.redis.execute_command(*command)
 
     async def _replicated(self, *command: object) -> Any:
         # WAIT covers its own connection's writes. A retry writes nothing, hence the fence.
