@@ -26,11 +26,14 @@ _TURNS_TO_SEND_A_WRITE = 5
 MAX_BACKLOG_SECONDS = 1.0
 FEW_WAITING, MAX_WAITING = 64, 8192
 
+Pending = asyncio.Future[Stored | Location]
+"""An item's decision once it is stored, or where the one lies that it repeats."""
+
 
 class _Waiting(msgspec.Struct):
     submission: Submission
     deployment: Deployment
-    reply: asyncio.Future[Stored | Location]
+    reply: Pending
 
 
 class _Batch(msgspec.Struct):
@@ -62,9 +65,7 @@ class Batcher:
             waiting > MAX_WAITING or self.backlog_seconds > MAX_BACKLOG_SECONDS
         )
 
-    def submit(
-        self, submission: Submission, deployment: Deployment
-    ) -> asyncio.Future[Stored | Location]:
+    def submit(self, submission: Submission, deployment: Deployment) -> Pending:
         reply = self._new_future()
         self._waiting.append(_Waiting(submission, deployment, reply))
         if self._draining is None:

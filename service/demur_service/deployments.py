@@ -68,9 +68,13 @@ class Deployments:
     def any_loaded(self) -> bool:
         return bool(self._deployed)
 
-    async def of(self, name: str) -> Deployment:
+    def ready(self, name: str) -> Deployment | None:
+        """None unless it is loaded and up to date."""
         deployment = self._deployed.get(name)
-        if deployment is None or deployment.revision != self._registry.revision:
+        return deployment if deployment and deployment.revision == self._registry.revision else None
+
+    async def of(self, name: str) -> Deployment:
+        if not (deployment := self.ready(name)):
             deployment = self._deployed[name] = await self._deploy(name)
         return deployment
 

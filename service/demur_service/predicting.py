@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from demur_service.batching import Batcher
+from demur_service.batching import Batcher, Pending
 from demur_service.capacity import shortage
 from demur_service.deployments import Deployment, Deployments, Loader
 from demur_service.errors import UnavailableError
@@ -43,12 +43,29 @@ class Predictor:
                 raise UnavailableError(f"{model} has more waiting than it can answer in time.")
         return caller, deployment
 
+    def admit_again(self, secret: str | None, model: str) -> tuple[Token, Deployment] | None:
+        """What `admit` would give, or None if it might have to ask Redis, wait or refuse."""
+        known, deployment = self._callers.get(secret or ""), self.deployments.ready(model)
+        if not (known and deployment and known[0] == deployment.revision) or self._shortage:
+            return None
+        return None if self.batcher(deployment).is_overloaded else (known[1], deployment)
+
     async def predict(
         self, secret: str | None, deployment: Deployment, submissions: Sequence[Submission]
     ) -> list[dict[str, Any] | Exception]:
         """For each, its decision once that is stored, or an error. They queue together."""
-        batcher = self._batcher(deployment)
+        batcher = self.batcher(deployment)
         replies = [batcher.submit(submission, deployment) for submission in submissions]
+        return await self.results(secret, deployment, submissions, replies)
+
+    async def results(
+        self,
+        secret: str | None,
+        deployment: Deployment,
+        submissions: Sequence[Submission],
+        replies: Sequence[Pending],
+    ) -> list[dict[str, Any] | Exception]:
+        """What `predict` gives, for submissions that are with their batcher already."""
         results: list[dict[str, Any] | Exception] = []
         stale = []
         for at, reply in enumerate(replies):
@@ -74,6 +91,14 @@ class Predictor:
             for at, result in zip(stale, again, strict=True):
                 results[at] = result
         return results
+
+    def batcher(self, deployment: Deployment) -> Batcher:
+        model, service = deployment.state.name, self._service
+        if model not in self._batchers:
+            policy = service.settings.audit_policy
+            recorder = Recorder(model, service.database, service.ids, service.files, policy)
+            self._batchers[model] = Batcher(recorder)
+        return self._batchers[model]
 
     def backlog_seconds(self, model: str) -> float:
         return self._batchers[model].backlog_seconds if model in self._batchers else 0.0
@@ -119,11 +144,3 @@ class Predictor:
         except Exception as error:
             return [error] * len(submissions)
         return await self.predict(secret, deployment, submissions)
-
-    def _batcher(self, deployment: Deployment) -> Batcher:
-        model, service = deployment.state.name, self._service
-        if model not in self._batchers:
-            policy = service.settings.audit_policy
-            recorder = Recorder(model, service.database, service.ids, service.files, policy)
-            self._batchers[model] = Batcher(recorder)
-        return self._batchers[model]

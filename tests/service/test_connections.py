@@ -3,14 +3,15 @@
 import asyncio
 import contextlib
 import socket
+from functools import partial
+from types import SimpleNamespace
 
 import uvicorn
 
 from demur_service.processes import connections
 from demur_service.processes.connections import PacedConnection, drop_slow_and_idle
 
-# A body that looks like a head must not be held back as one.
-BODY = b"HTTP/1.1 200 is what this text says"
+BODY = b"the body"
 
 
 def request(method="POST", path="/", *headers):
@@ -30,8 +31,9 @@ async def conversation():
         await send({"type": "http.response.start", "status": 200, "headers": length})
         await send({"type": "http.response.body", "body": BODY})
 
+    connection = partial(PacedConnection, SimpleNamespace(begin=lambda *_: None))
     server = uvicorn.Server(
-        uvicorn.Config(app, http=PacedConnection, ws="none", lifespan="off", log_config=None)
+        uvicorn.Config(app, http=connection, ws="none", lifespan="off", log_config=None)
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         reader, writer = await asyncio.open_connection(*listener.getsockname())
@@ -88,5 +90,20 @@ def test_the_limit_on_a_head_holds_for_later_requests_and_spares_bodies():
             await reader.readuntil(BODY)
             writer.write(b"GET / HTTP/1.1\r\nlong: " + b"x" * connections.MAX_HEAD_BYTES)
             assert b"headers are limited" in await reader.read()
+
+    asyncio.run(talk())
+
+
+def test_an_offer_to_upgrade_is_ignored_and_a_tunnel_refused():
+    offer = ("connection: Upgrade, HTTP2-Settings", "upgrade: h2c", "content-length: 18")
+
+    async def talk():
+        async with conversation() as (reader, writer, *_):
+            # If its body were skipped, that would be read as a request.
+            writer.write(2000 * (request("POST", "/", *offer) + b"GET / HTTP/1.1\r\n\r\n"))
+            for _ in range(2000):
+                await reader.readuntil(BODY)
+            writer.write(request("CONNECT", "here:80"))
+            assert (await reader.read()).startswith(b"HTTP/1.1 400")
 
     asyncio.run(talk())

@@ -108,3 +108,27 @@ def test_overload_refuses_callers_serves_reviewers_and_ends_when_the_callers_lea
         assert admin.predict("echo", sure(0))["label"] == "cat"
     eventually(lambda: predict().is_success)
     assert decisions() < 900
+
+
+def test_a_crowd_of_large_items_waits_outside_memory_and_each_gets_its_own_answer(server):
+    (worker,) = server.children("worker")
+    colours = {"red": (200, 0, 0), "green": (0, 200, 0), "blue": (0, 0, 200)}
+    files = {name: picture(colour, size=1000, format="BMP") for name, colour in colours.items()}
+    wanted = [*files] * 20
+    assert server.admin.predict("colours", files["red"])["label"] == "red"
+    before = worker.memory_info().rss
+
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(connect(server)) for _ in wanted]
+        for connection, name in zip(connections, wanted, strict=True):
+            length = f"content-length: {len(files[name])}"
+            connection.sendall(head("/v1/models/colours/predict", length) + files[name][:-1])
+        # However long these 180 MB take to end, they hold up nobody.
+        assert server.admin.predict("colours", files["blue"])["label"] == "blue"
+        assert worker.memory_info().rss - before < 90 * 10**6
+        for connection, name in zip(connections, wanted, strict=True):
+            connection.sendall(files[name][-1:])
+        for connection, name in zip(connections, wanted, strict=True):
+            with HTTPResponse(connection) as response:
+                response.begin()
+                assert json.load(response)["label"] == name

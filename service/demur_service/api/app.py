@@ -11,7 +11,7 @@ from demur_service import console
 from demur_service.api import backup, cases, decisions, health, models, predict, tokens, webhooks
 from demur_service.api.access import ANYONE
 from demur_service.api.bare import BareServer
-from demur_service.api.exchange import Commons, Exchange
+from demur_service.api.exchange import Exchange, Room
 from demur_service.api.openapi import document
 from demur_service.api.problems import FORESEEN, problem_response
 from demur_service.monitoring import routes as monitoring
@@ -19,8 +19,9 @@ from demur_service.predicting import Predictor
 from demur_service.protocols import open_inference, torchserve_api
 from demur_service.service import Service
 
+BARE_ROUTES = (*predict.ROUTES, open_inference.ROUTE, torchserve_api.ROUTE)
+
 _MAX_JSON_BODY = 2**20
-_BARE_ROUTES = (*predict.ROUTES, open_inference.ROUTE, torchserve_api.ROUTE)
 # Each protocol has its own shape of error. They are told apart by a path's first part.
 _REFUSALS = {
     "v2": open_inference.refuse,
@@ -29,21 +30,16 @@ _REFUSALS = {
 }
 
 
-def create_app(service: Service, predictor: Predictor) -> ASGIApp:
-    bare = BareServer(service, predictor)
+def create_app(bare: BareServer, service: Service, predictor: Predictor) -> ASGIApp:
     api = _api(service, predictor)
-    max_body = service.settings.max_body
-    commons = Commons(max_body, log_all=service.settings.log_requests)
+    room = Room(bare.max_body)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:
-        exchange = Exchange(scope, receive, send, max_body, commons)
+        exchange = Exchange(scope, receive, send, room, bare.log)
         try:
-            for route in _BARE_ROUTES:
-                if scope["method"] in route.methods and (
-                    path := route.path.fullmatch(scope["path"])
-                ):
-                    await bare.serve(route, path, exchange)
-                    return
+            if routed := bare.route(scope["method"], scope["path"]):
+                await bare.serve(*routed, exchange)
+                return
             exchange.max_body = _MAX_JSON_BODY
             # Curl calls its JSON a form. Forgeries are stopped in `access`, not by their type.
             MutableHeaders(scope=scope)["content-type"] = "application/json"

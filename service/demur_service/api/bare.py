@@ -2,14 +2,14 @@
 
 import re
 import time
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any, NamedTuple
 
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 
-from demur_service.api.bodies import read_body, until_caller_leaves
 from demur_service.api.exchange import Exchange, Reply
+from demur_service.api.request_log import RequestLog
 from demur_service.monitoring.counters import time_prediction
 from demur_service.predicting import Predictor
 from demur_service.protocols.admitted import Admitted
@@ -26,32 +26,46 @@ class BareRoute(NamedTuple):
     """Its groups are the model and, if it has a second, the version."""
     answer: Callable[[Admitted, Exchange], Awaitable[Reply]]
     refuse: Callable[[Exception], Response]
-    takes_many: bool = False
+    reply_of: Callable[[dict[str, Any]], Reply] | None = None
+    """A route has this if it takes one item, which may be the whole body."""
 
 
 class BareServer:
-    def __init__(self, service: Service, predictor: Predictor) -> None:
+    def __init__(self, routes: Sequence[BareRoute], service: Service, predictor: Predictor) -> None:
+        self.predictor = predictor
+        self.max_body = service.settings.max_body
+        self.log = RequestLog(log_all=service.settings.log_requests)
+        self._routes = routes
         self._registry = service.registry
-        self._predictor = predictor
+
+    def route(self, method: str, path: str) -> tuple[BareRoute, re.Match[str]] | None:
+        for route in self._routes:
+            if method in route.methods and (found := route.path.fullmatch(path)):
+                return route, found
+        return None
 
     async def serve(self, route: BareRoute, path: re.Match[str], exchange: Exchange) -> None:
-        model, headers = path[1], exchange.headers
-        secret = bearer(headers.get(b"authorization", b"").decode("latin-1"))
-        key = headers.get(b"idempotency-key", b"").decode("latin-1") or None
+        model = path[1]
         try:
-            admitted = await Admitted.of(self._predictor, secret, model, key)
-            exchange.body = await read_body(exchange.receive)
+            admitted = await Admitted.of(self.predictor, model, *credentials(exchange.headers))
+            await exchange.read()
             if path.lastindex == 2:
                 await admitted.insist_on(path[2], self._registry)
-            if route.takes_many or self._predictor.backlog_seconds(model) > _LONG_SECONDS:
-                with until_caller_leaves(exchange.receive):
+            if not route.reply_of or self.predictor.backlog_seconds(model) > _LONG_SECONDS:
+                with exchange.until_caller_leaves():
                     reply = await route.answer(admitted, exchange)
             else:
                 reply = await route.answer(admitted, exchange)
         except ClientDisconnect:
             return
         except Exception as error:
-            await route.refuse(error)(exchange.scope, exchange.receive, exchange.send)
+            await exchange.reply(Reply.of(route.refuse(error)))
             return
         await exchange.reply(reply)
         time_prediction(model, time.perf_counter() - exchange.started)
+
+
+def credentials(headers: dict[bytes, bytes]) -> tuple[str | None, str | None]:
+    """The token's secret and the idempotency key."""
+    secret = bearer(headers.get(b"authorization", b"").decode("latin-1"))
+    return secret, headers.get(b"idempotency-key", b"").decode("latin-1") or None

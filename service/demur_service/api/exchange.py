@@ -1,56 +1,68 @@
-"""One request and its reply: it has an id, may be logged, and its body is held to the limits."""
+"""One request and its reply over ASGI. Its body is held to the limits on size and on memory."""
 
-import itertools
-import logging
-import re
-import secrets
+import asyncio
+import contextlib
+import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Self
 
 import msgspec
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
+from demur_service.api.request_log import ID_HEADER, RequestLog
 from demur_service.logs import request_id
 
-log = logging.getLogger(__name__)
+# A body of up to this size is never refused for want of memory: it may be a verdict.
+SMALL_BODY = 16 * 1024
 
 # Bodies of the requests that one worker has not answered yet, counted in largest bodies.
-BODIES_IN_MEMORY = 4
+_BODIES_HELD = 4
+# Once a worker holds this much, a large body arrives in a file and waits there for its turn.
+_CROWDED, _LARGE_BODY, _TURNS = 24 * 2**20, 2**20, 8
+# A chunked body may yet turn out too large, and should have cost no memory by then.
+_LARGEST_IN_MEMORY = 8 * 2**20
 
-_REQUEST_ID = b"x-request-id"
-_SANE_ID = re.compile(rb"[\w.:-]{1,100}")
-_SMALL_BODY = 16 * 1024
 
-
-class Reply(msgspec.Struct):
+class Reply(msgspec.Struct, gc=False):
     body: bytes
     status: int = 200
     headers: Sequence[tuple[bytes, bytes]] = ((b"content-type", b"application/json"),)
+    """All but the body's length and the request's id."""
+
+    @classmethod
+    def of(cls, response: Response) -> Self:
+        headers = [header for header in response.raw_headers if header[0] != b"content-length"]
+        return cls(bytes(response.body), response.status_code, headers)
 
 
-class Commons:
-    """What the exchanges of one worker share."""
+class Room:
+    """One worker's room for bodies."""
 
-    def __init__(self, max_body: int, *, log_all: bool) -> None:
-        self.least_logged_status = 0 if log_all else 400
-        self.bytes_free = BODIES_IN_MEMORY * max_body
-        prefix = secrets.token_hex(5).encode()
-        self.ids = (b"%s-%x" % (prefix, number) for number in itertools.count())
+    def __init__(self, max_body: int) -> None:
+        self.max_body, self.held = max_body, 0
+        self.turns = asyncio.Semaphore(_TURNS)
+
+    @property
+    def is_full(self) -> bool:
+        return self.held > _BODIES_HELD * self.max_body
 
 
 class Exchange:
     """`receive` and `send` are ASGI's. `close` gives its body's room back."""
 
     def __init__(
-        self, scope: Scope, receive: Receive, send: Send, max_body: int, commons: Commons
+        self, scope: Scope, receive: Receive, send: Send, room: Room, log: RequestLog
     ) -> None:
-        self.scope, self.max_body, self.started = scope, max_body, time.perf_counter()
+        self.scope, self.max_body, self.started = scope, room.max_body, time.perf_counter()
         self.headers: dict[bytes, bytes] = dict(scope["headers"])
-        self.body = b""  # Once a route has read it.
-        self._receive, self._send, self._commons, self._held = receive, send, commons, 0
-        given = self.headers.get(_REQUEST_ID)
-        self._id = given if given and _SANE_ID.fullmatch(given) else next(commons.ids)
+        self.body = b""  # Once it has been read.
+        self._receive, self._send, self._room, self._log = receive, send, room, log
+        self._held, self._has_turn = 0, False
+        self._id = log.id_of(self.headers)
         request_id.set(self._id.decode())
 
     @property
@@ -63,36 +75,72 @@ class Exchange:
             message = await self._receive()
             size = len(message.get("body", b""))
             self._held += size
-            self._commons.bytes_free -= size
-            # A small body may be a verdict, and those must get through.
-            if size and self._commons.bytes_free < 0 and self._held > _SMALL_BODY:
+            self._room.held += size
+            if size and self._held > SMALL_BODY and self._room.is_full:
                 raise HTTPException(503, "Too many large items at once.", {"retry-after": "1"})
             if self._held <= self.max_body:
                 return message
         raise HTTPException(413, f"The body is larger than the limit of {self.max_body:,} bytes.")
 
     async def send(self, message: Message) -> None:
-        if "status" in message:
-            message = self._head(message["status"], *message["headers"])
+        if status := message.get("status"):
+            self._log.note(self.scope["method"], self.scope["raw_path"], status, self.started)
+            message = {**message, "headers": [*message["headers"], (ID_HEADER, self._id)]}
         await self._send(message)
 
+    async def read(self) -> None:
+        """Fill `body`. Raises ClientDisconnect."""
+        message = await self.receive()
+        if not message.get("more_body"):
+            self.body = _chunk_of(message)
+            return
+        must_wait = False
+        with tempfile.SpooledTemporaryFile(_LARGEST_IN_MEMORY) as spool:
+            spool.write(_chunk_of(message))
+            while message.get("more_body"):
+                if self._held > _LARGE_BODY and self._room.held > _CROWDED:
+                    spool.rollover()
+                    must_wait = True
+                spool.write(_chunk_of(message := await self.receive()))
+            # Only a whole body takes a turn, so that slow senders hold up nobody.
+            self._has_turn = must_wait and await self._room.turns.acquire()
+            spool.seek(0)
+            self.body = spool.read()
+
     async def reply(self, reply: Reply) -> None:
-        length = (b"content-length", b"%d" % len(reply.body))
-        await self._send(self._head(reply.status, *reply.headers, length))
-        await self._send({"type": "http.response.body", "body": reply.body})
+        headers = [*reply.headers, (b"content-length", b"%d" % len(reply.body))]
+        await self.send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        await self.send({"type": "http.response.body", "body": reply.body})
+
+    @contextlib.contextmanager
+    def until_caller_leaves(self) -> Iterator[None]:
+        """After `read`: cancel the block, and raise ClientDisconnect, if the caller hangs up."""
+        request = asyncio.current_task()
+        assert request
+
+        async def watch() -> None:
+            await self._receive()
+            request.cancel()
+
+        watcher = asyncio.create_task(watch())
+        try:
+            yield
+        except asyncio.CancelledError:
+            if not watcher.done():
+                raise
+            request.uncancel()
+            raise ClientDisconnect from None
+        finally:
+            watcher.cancel()
 
     def close(self) -> None:
-        self._commons.bytes_free += self._held
+        self._room.held -= self._held
+        if self._has_turn:
+            self._room.turns.release()
 
-    def _head(self, status: int, *headers: tuple[bytes, bytes]) -> Message:
-        if status >= self._commons.least_logged_status:
-            self._log(status)
-        sent = (*headers, (_REQUEST_ID, self._id))
-        return {"type": "http.response.start", "status": status, "headers": sent}
 
-    def _log(self, status: int) -> None:
-        # The path as it was sent, which cannot hold a line break; the query may hold a reference.
-        method, path = self.scope["method"], self.scope["raw_path"][:200].decode("latin-1")
-        seconds = round(time.perf_counter() - self.started, 4)
-        fields = {"method": method, "path": path, "status": status, "seconds": seconds}
-        log.info("%s %s %d", method, path, status, extra={"fields": fields})
+def _chunk_of(message: Message) -> bytes:
+    if message["type"] == "http.disconnect":
+        raise ClientDisconnect
+    chunk: bytes = message.get("body", b"")
+    return chunk

@@ -48,7 +48,11 @@ async def _predict(admitted: Admitted, exchange: Exchange) -> Reply:
         submission = from_body(admitted.kind, content_type, exchange.body)
     if exchange.scope["query_string"]:
         submission.attach_fields(query_of(exchange))
-    return Reply(_encode(await admitted.decide(submission)))
+    return _reply_of(await admitted.decide(submission))
+
+
+def _reply_of(decision: dict[str, Any]) -> Reply:
+    return Reply(_encode(decision))
 
 
 async def _predict_batch(admitted: Admitted, exchange: Exchange) -> Reply:
@@ -113,13 +117,8 @@ def _entry(result: Result) -> dict[str, Any]:
     return result
 
 
+_MODEL = "/v1/models/([^/]+)"
 ROUTES = (
-    BareRoute(("POST",), re.compile(r"/v1/models/([^/]+)/predict"), _predict, problem_response),
-    BareRoute(
-        ("POST",),
-        re.compile(r"/v1/models/([^/]+)/batch"),
-        _predict_batch,
-        problem_response,
-        takes_many=True,
-    ),
+    BareRoute(("POST",), re.compile(f"{_MODEL}/predict"), _predict, problem_response, _reply_of),
+    BareRoute(("POST",), re.compile(f"{_MODEL}/batch"), _predict_batch, problem_response),
 )

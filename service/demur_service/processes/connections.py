@@ -1,12 +1,13 @@
-"""What we add to uvicorn's connections: limits on head size and time, and one write a reply."""
+"""What we add to uvicorn's connections: limits on heads and on time, and no upgrades."""
 
 import asyncio
 import math
 import time
 from collections.abc import Iterable
-from typing import cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import httptools
+
+from demur_service.processes.shortcut import ShortcutConnection
 
 MAX_HEAD_BYTES = 64 * 1024
 SLOWEST_BYTES_A_SECOND = 10_000
@@ -14,47 +15,21 @@ SLOWEST_BYTES_A_SECOND = 10_000
 IDLE_SECONDS = 75
 
 
-class _HeadWithBody:
-    """A transport that holds back a reply's head until its body comes, to save a packet."""
-
-    def __init__(self, transport: asyncio.Transport) -> None:
-        self._transport, self._held = transport, b""
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._transport, name)
-
-    def write(self, data: bytes) -> None:
-        if not self._held and data.startswith(b"HTTP/1.1 200"):
-            self._held = data
-        else:
-            self._transport.write(self._held + data)
-            self._held = b""
-
-    def flush(self) -> None:
-        if self._held:
-            self.write(b"")
-
-    def close(self) -> None:
-        self.flush()
-        self._transport.close()
-
-
-class PacedConnection(HttpToolsProtocol):
+class PacedConnection(ShortcutConnection):
     _sending_since: float | None = None
     _answered_at = math.inf
     _received = 0
     _last_whole: object = None  # While no later request has its cycle, a head is being read.
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self._holding = _HeadWithBody(transport)
-        super().connection_made(cast(asyncio.Transport, self._holding))
+        super().connection_made(transport)
         self._sending_since = time.monotonic()
 
     def data_received(self, data: bytes) -> None:
         self._received += len(data)
         if self._sending_since is None:
             self._sending_since = time.monotonic()
-        super().data_received(data)
+        self._parse(data)
         if self._received > MAX_HEAD_BYTES and self.cycle is self._last_whole:
             self.send_400_response(f"The headers are limited to {MAX_HEAD_BYTES:,} bytes.")
 
@@ -65,9 +40,34 @@ class PacedConnection(HttpToolsProtocol):
     def on_response_complete(self) -> None:
         """uvicorn would set a timer after every reply. One sweep a second does for them all."""
         self._answered_at = time.monotonic()
-        self._holding.flush()
         if self.pipeline or self.flow.read_paused:
             super().on_response_complete()
+
+    def _parse(self, data: bytes) -> None:
+        self._unset_keepalive_if_required()
+        while data:
+            try:
+                self.parser.feed_data(data)
+                return
+            except httptools.HttpParserUpgrade as upgrade:
+                data = self._without_upgrade(rest=data[upgrade.args[0] :])
+            except httptools.HttpParserError:
+                self.send_400_response("This is not a valid HTTP request.")
+                return
+
+    def _should_upgrade(self) -> bool:
+        """Then uvicorn leaves the request to `_without_upgrade`."""
+        return True
+
+    def _without_upgrade(self, rest: bytes) -> bytes:
+        """Java's client offers HTTP/2 by default, and the parser would skip its request's body."""
+        if (method := self.parser.get_method()) == b"CONNECT":
+            self.send_400_response("This is not a proxy.")
+            return b""
+        lines = [b"%b %b HTTP/%b" % (method, self.url, self.parser.get_http_version().encode())]
+        lines += [b"%b: %b" % header for header in self.headers if header[0] != b"upgrade"]
+        self.parser, self._sending_since = httptools.HttpRequestParser(self), time.monotonic()
+        return b"\r\n".join([*lines, b"", rest])
 
     def has_overstayed(self, now: float, grace_seconds: float) -> bool:
         if self._sending_since is None:

@@ -3,11 +3,15 @@
 import asyncio
 import gc
 import socket
+from functools import partial
+from typing import cast
 
 import uvicorn
 import uvloop
 
-from demur_service.api.app import create_app
+from demur_service.api.app import BARE_ROUTES, create_app
+from demur_service.api.bare import BareServer
+from demur_service.api.plain import PlainPredictions
 from demur_service.database import Database
 from demur_service.deployments import Loader
 from demur_service.periodic import every
@@ -59,9 +63,10 @@ async def work(orders: Orders) -> None:
     service = Service(settings, await Database.open(settings.redis))
     predictor = Predictor(service, _loader(orders))
     served = await predictor.keep_up()
+    bare = BareServer(BARE_ROUTES, service, predictor)
     config = uvicorn.Config(
-        create_app(service, predictor),
-        http=PacedConnection,
+        create_app(bare, service, predictor),
+        http=cast(type[asyncio.Protocol], partial(PacedConnection, PlainPredictions(bare))),
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -7,6 +7,7 @@ import msgspec
 
 from demur.errors import ItemError
 from demur_service.api.problems import problem_response
+from demur_service.batching import Pending
 from demur_service.deployments import Deployment
 from demur_service.errors import InvalidRequestError, NotFoundError, TooLargeError
 from demur_service.predicting import Predictor
@@ -32,10 +33,18 @@ class Admitted(msgspec.Struct):
 
     @classmethod
     async def of(
-        cls, predictor: Predictor, secret: str | None, model: str, idempotency_key: str | None
+        cls, predictor: Predictor, model: str, secret: str | None, idempotency_key: str | None
     ) -> Self:
         caller, deployment = await predictor.admit(secret, model)
         return cls(predictor, secret, caller.id, deployment, idempotency_key)
+
+    @classmethod
+    def again(
+        cls, predictor: Predictor, model: str, secret: str | None, idempotency_key: str | None
+    ) -> Self | None:
+        """As `of`, from what the worker remembers. None if that is not enough."""
+        known = predictor.admit_again(secret, model)
+        return known and cls(predictor, secret, known[0].id, known[1], idempotency_key)
 
     @property
     def kind(self) -> ItemKind:
@@ -46,9 +55,16 @@ class Admitted(msgspec.Struct):
         check_live(await registry.current(self.deployment.state.name), version)
 
     async def decide(self, submission: Submission) -> dict[str, Any]:
+        return await self.decision_on(submission, self.submit(submission))
+
+    def submit(self, submission: Submission) -> Pending:
         submission.caller = self.caller
         submission.idempotency_key = self.idempotency_key
-        (result,) = await self.predictor.predict(self.secret, self.deployment, [submission])
+        return self.predictor.batcher(self.deployment).submit(submission, self.deployment)
+
+    async def decision_on(self, submission: Submission, pending: Pending) -> dict[str, Any]:
+        asked = self.secret, self.deployment, [submission]
+        (result,) = await self.predictor.results(*asked, [pending])
         if isinstance(result, Exception):
             raise result
         return result

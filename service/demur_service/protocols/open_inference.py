@@ -222,7 +222,6 @@ ROUTE = BareRoute(
     re.compile(r"/v2/models/([^/]+)(?:/versions/([^/]+))?/infer"),
     _infer,
     refuse,
-    takes_many=True,
 )
 
 router = APIRouter(prefix="/v2", include_in_schema=False)

@@ -15,7 +15,7 @@ from demur_service.protocols.admitted import MAX_ITEMS
 from demur_service.schemas import ItemKind
 from demur_service.submissions import Submission, from_json
 
-MULTIPART = b"multipart/form-data"
+FORMS = MULTIPART, URLENCODED = b"multipart/form-data", b"application/x-www-form-urlencoded"
 
 _OBJECT = re.compile(rb"\s*\{")
 _PLAIN_TYPES = (b"text/plain", b"application/octet-stream")

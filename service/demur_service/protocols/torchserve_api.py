@@ -13,7 +13,14 @@ from demur_service.api.bare import BareRoute
 from demur_service.api.exchange import Exchange, Reply
 from demur_service.errors import NotFoundError
 from demur_service.protocols.admitted import Admitted, VersionNotLiveError, check_live, explained
-from demur_service.protocols.reading import MULTIPART, Upload, from_body, from_form, read_form
+from demur_service.protocols.reading import (
+    MULTIPART,
+    URLENCODED,
+    Upload,
+    from_body,
+    from_form,
+    read_form,
+)
 from demur_service.schemas import ItemKind
 from demur_service.submissions import Submission
 
@@ -57,7 +64,7 @@ def from_fields(kind: ItemKind, uploads: list[Upload], fields: dict[str, Any]) -
 
 async def _predict(admitted: Admitted, exchange: Exchange) -> Reply:
     content_type, body = exchange.content_type, exchange.body
-    is_encoded = content_type.startswith(b"application/x-www-form-urlencoded")
+    is_encoded = content_type.startswith(URLENCODED)
     if content_type.startswith(MULTIPART) or (is_encoded and body.startswith((b"data=", b"body="))):
         submission = from_fields(admitted.kind, *await read_form(exchange))
     else:
@@ -67,7 +74,11 @@ async def _predict(admitted: Admitted, exchange: Exchange) -> Reply:
 
 # `curl -T FILE`, which TorchServe's manual uses throughout, is a PUT.
 ROUTE = BareRoute(
-    ("POST", "PUT"), re.compile(r"/predictions/([^/]+)(?:/([^/]+?)(?:\.0)?)?/?"), _predict, refuse
+    ("POST", "PUT"),
+    re.compile(r"/predictions/([^/]+)(?:/([^/]+?)(?:\.0)?)?/?"),
+    _predict,
+    refuse,
+    reply_of,
 )
 
 router = APIRouter(prefix="/models", dependencies=[ANYONE], include_in_schema=False)

@@ -62,7 +62,7 @@ class Replica:
         self, secret: str | None, key: str | None, read: Callable[[ItemKind], Submission]
     ) -> dict[str, Any]:
         try:
-            admitted = await Admitted.of(self._predictor, secret, self.name, key)
+            admitted = await Admitted.of(self._predictor, self.name, secret, key)
             return await admitted.decide(read(admitted.kind))
         except UnavailableError:
             state = self._registry.models.get(self.name)

@@ -1,0 +1,174 @@
+"""A plain prediction takes a shortcut past ASGI, and its caller must not be able to tell."""
+
+import json
+import random
+import signal
+import socket
+from http.client import parse_headers
+from typing import NamedTuple
+
+import pytest
+
+from tests.support.bundles import picture, publish_colours, publish_echo, sure, unsure
+from tests.support.server import ADMIN_TOKEN, Server, eventually
+
+NATIVE, TORCHSERVE = "/v1/models/echo/predict", "/predictions/echo"
+EXPECT, UPGRADE = "expect: 100-continue", "connection: upgrade\r\nupgrade: h2c"
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("plain")
+    publish_echo(folder / "store")
+    publish_colours(folder / "store")
+    with Server(folder) as server:
+        yield server
+
+
+@pytest.fixture
+def line(server):
+    with Line(server) as line:
+        yield line
+
+
+def row(values, **more):
+    return json.dumps({"values": values, **more}).encode()
+
+
+def request(body, *headers, path=NATIVE, token=ADMIN_TOKEN, version="1.1"):
+    lines = [f"POST {path} HTTP/{version}", f"authorization: Bearer {token}", *headers]
+    return "\r\n".join([*lines, f"content-length: {len(body)}", "", ""]).encode() + body
+
+
+class Answer(NamedTuple):
+    status: int
+    headers: dict
+    body: dict
+
+    @property
+    def came_the_short_way(self):
+        """Only the order of the headers differs."""
+        return list(self.headers)[-1] == "content-length"
+
+    def without_ids(self):
+        own = ("id", "date", "x-request-id")
+        parts = (self.headers, self.body)
+        return self.status, *({k: k in own or v for k, v in part.items()} for part in parts)
+
+
+class Line:
+    """One connection, to a worker that has already admitted `token`."""
+
+    def __init__(self, server, token=ADMIN_TOKEN):
+        self.socket = socket.create_connection(("127.0.0.1", int(server.settings["port"])), 60)
+        self.file = self.socket.makefile("rb")
+        self.ask(request(picture((250, 0, 0)), path="/v1/models/colours/predict", token=token))
+        eventually(lambda: self.ask(request(row(sure(0)), token=token)).came_the_short_way)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.file.close()
+        self.socket.close()
+
+    def ask(self, sent):
+        self.socket.sendall(sent)
+        return self.answer()
+
+    def answer(self):
+        status = int(self.file.readline().split()[1])
+        headers = dict(parse_headers(self.file))
+        if status == 100:
+            return self.answer()
+        return Answer(status, headers, json.loads(self.file.read(int(headers["content-length"]))))
+
+
+@pytest.mark.parametrize(
+    ("path", "body", "status"),
+    [
+        (NATIVE, row(sure(1), reference="a", metadata={"b": 1}), 200),
+        (NATIVE, row(unsure(2)), 200),
+        (NATIVE, row([1.0]), 422),
+        (NATIVE, b"{", 422),
+        (TORCHSERVE, row(sure(1)), 200),
+        (TORCHSERVE, row(unsure(1)), 202),
+        (TORCHSERVE, row([1.0]), 400),
+        ("/v1/models/colours/predict", picture((0, 250, 0)), 200),
+        ("/v1/models/colours/predict", b"no picture", 422),
+    ],
+)
+def test_both_ways_give_the_same_reply(line, path, body, status):
+    short, long = (line.ask(request(body, *more, path=path)) for more in ([], [EXPECT]))
+    assert (short.came_the_short_way, long.came_the_short_way) == (True, False)
+    assert (short.status, short.without_ids()) == (status, long.without_ids())
+
+
+def test_a_client_that_offers_http_2_is_answered(line):
+    assert line.ask(request(row(sure(1)), UPGRADE)).body["label"] == "dog"
+    assert line.ask(request(row(sure(2)), UPGRADE, EXPECT)).body["label"] == "fox"
+
+
+def test_a_retry_gets_the_first_decision_and_another_item_is_refused(line):
+    key = "idempotency-key: once"
+    first, again, other = (line.ask(request(row(sure(label)), key)) for label in (1, 1, 2))
+    assert (again.came_the_short_way, again.body["id"]) == (True, first.body["id"])
+    assert other.status == 422
+
+
+def test_a_revoked_token_is_refused_at_once(server):
+    caller = server.user("caller", "brief")
+    with Line(server, caller.token) as line:
+        server.admin.call("DELETE", f"/tokens/{caller.identity['id']}")
+        for _ in range(2):
+            refused = line.ask(request(row(sure(0)), token=caller.token))
+            assert (refused.status, refused.headers["www-authenticate"]) == (401, "Bearer")
+
+
+def test_a_refusal_is_logged_under_its_request_id(server, line):
+    for its_id, body in {"unreadable": b"{", "too-short": row([1.0])}.items():
+        refused = line.ask(request(body, f"x-request-id: {its_id}"))
+        assert (refused.came_the_short_way, refused.headers["x-request-id"]) == (True, its_id)
+        eventually(
+            lambda id=its_id: f'"{id}","message":"POST {NATIVE} 422"' in server.log.read_text()
+        )
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_requests_pipelined_and_cut_anywhere_are_answered_in_order(line, seed):
+    chance = random.Random(seed)
+    line.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    for _ in range(10):
+        widths = chance.choices((3, 2), (4, 1), k=chance.randint(1, 6))
+        sent = b"".join(
+            request(
+                row(sure(0, width), reference=str(at)),
+                *chance.choice(([], [], [UPGRADE], [EXPECT])),
+            )
+            for at, width in enumerate(widths)
+        )
+        while sent:
+            size = chance.choice((7, 100, 1000))
+            line.socket.sendall(sent[:size])
+            sent = sent[size:]
+        answers = [line.answer().body.get("reference") for _ in widths]
+        assert answers == [str(at) if width == 3 else None for at, width in enumerate(widths)]
+
+
+@pytest.mark.parametrize(("headers", "version"), [(["connection: close"], "1.1"), ([], "1.0")])
+def test_the_connection_closes_if_the_caller_asks(line, headers, version):
+    last = line.ask(request(row(sure(0)), *headers, version=version))
+    assert (last.came_the_short_way, last.headers["connection"]) == (True, "close")
+    assert line.file.read() == b""
+
+
+def test_a_request_that_has_begun_is_answered_before_the_service_stops(tmp_path, server):
+    with Server(tmp_path, store=server.store) as own, Line(own) as line, Line(own) as idle:
+        sent = request(row(sure(2)))
+        line.socket.sendall(sent[:-1])
+        idle.ask(sent)  # By now the worker has read the other's head.
+        own.process.send_signal(signal.SIGTERM)
+        assert idle.file.read() == b""
+        last = line.ask(sent[-1:])
+        assert (last.came_the_short_way, last.body["label"]) == (True, "fox")
+        assert (last.headers["connection"], own.process.wait(60)) == ("close", 0)
