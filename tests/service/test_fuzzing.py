@@ -52,6 +52,8 @@ def test_no_request_makes_the_service_fail(tmp_path):
                 for name in sorted(real.keys() & part.keys()) if isinstance(part, dict) else ():
                     if rng.random() < 0.8:
                         part[name] = rng.choice(real[name])
+            if case.path_parameters.get("decision_id") in real["decision_id"]:
+                case.query.pop("wait", None)  # It would be held for as long as it asks.
             case.headers.pop("authorization", None)
             response = case.call(server.url, headers={"Authorization": f"Bearer {ADMIN_TOKEN}"})
             statuses.add(response.status_code)
