@@ -4,7 +4,7 @@ PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: run install test lint format bench constraints
+.PHONY: run install test lint format bench gpu constraints
 
 run: install ## Train, serve and review the demo.
 	$(BIN)/demur demo
@@ -26,6 +26,12 @@ format: install
 
 bench: install ## Time Demur beside its peers. docs/speed.md lists what BENCH may hold.
 	$(BIN)/python -m benchmarks.serving $(BENCH)
+
+gpu: install ## Test and time serving on a card.
+	$(PIP) --editable '.[gpu]'
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.tensors
+	$(BIN)/python -m benchmarks.serving --device cuda --peers Mosec --folder build/bench-gpu
 
 constraints: ## Pin what .venv holds, after installing or upgrading a dependency there.
 	$(BIN)/python -m pip freeze --exclude-editable > constraints.txt

@@ -21,6 +21,7 @@ from tests.support.server import Server
 
 # For each work: the peers' batch size under load, and the seconds of a round.
 WORKS = {"small": (16, 3), "large": (1, 5), "photo": (1, 6), "text": (16, 3)}
+GPU_BATCH = 16
 # TorchServe's JVM is slow until it has compiled itself.
 WARM_UP_SECONDS = {"TorchServe": 15}
 
@@ -29,6 +30,8 @@ def measure(work, connections, options):
     bundle = Store(options.folder / "store").open(work)
     files = sorted((options.folder / "samples" / work).iterdir())[:500]
     sample, (batch, seconds) = files[0].read_bytes(), WORKS[work]
+    if options.device == "cuda":
+        batch = GPU_BATCH
     # Under one connection a peer would wait in vain for its batch to fill.
     how = {"batch": batch if connections > 1 else 1, "device": options.device}
     with contextlib.ExitStack() as stack:

@@ -1,24 +1,29 @@
 """Items in, logits out: the one way that a bundle's model is run."""
 
-from collections.abc import Iterator, Sequence
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from demur.card import Buckets, run_any_shape
 from demur.errors import BundleError, DataError, ItemError, ModelError
 from demur.items import Feeds, ImagePreprocessing, Item, Prepared, Preprocessing, preprocessor_for
 from demur.items.base import SOLE_INPUT
 from demur.parallel import map_items
 from demur.progress import track
 from demur.reasons import Reason
-from demur.runtime import Device, Session
+from demur.runtime import Device, Session, likely_device
 
 if TYPE_CHECKING:
     from demur.bundle import Bundle
     from demur.datasets import Split
     from demur.datasets.sources import Source
+
+log = logging.getLogger(__name__)
 
 Logits = NDArray[np.float32]
 
@@ -27,14 +32,16 @@ class _RunLimits(NamedTuple):
     """What one run of the model may hold, which bounds its memory."""
 
     numbers: int
+    images: int
     tokens: int  # Padding included.
 
 
-# Two colour images of 224 x 224: with more, a layer's output no longer fits a core's cache.
-_ON_CPU = _RunLimits(numbers=320_000, tokens=1_024)
-_ON_GPU = _RunLimits(numbers=10_000_000, tokens=16_384)
 # A GPU plans its convolutions and its memory for each batch size, so it gets only these.
 BUCKETS = (1, 2, 4, 8, 16, 32, 64)
+# Two colour images of 224 x 224: with more, a layer's output no longer fits a core's cache.
+# Small images fill that cache too, through their many feature maps.
+_ON_CPU = _RunLimits(numbers=320_000, images=64, tokens=1_024)
+_ON_GPU = _RunLimits(numbers=10_000_000, images=BUCKETS[-1], tokens=16_384)
 # Items prepared at a time offline.
 CHUNK = 256
 
@@ -49,22 +56,28 @@ class Classifier:
         device: Device = "auto",
         threads: int | None = None,
         *,
+        graphs: bool = False,
         as_on_gpu: bool = False,
     ) -> None:
-        """`as_on_gpu` binds and pads batches as on a GPU, so that any machine can check that."""
+        """`graphs` allows CUDA graphs, and suits a process in which nothing else uses CUDA.
+
+        `as_on_gpu` binds and pads batches as on a GPU, so that any machine can check that.
+        """
         self.model_file = model_file
         self.preprocessing = preprocessing
         self.preprocessor = preprocessor_for(preprocessing, model_file.parent)
-        self._session = Session(model_file, device, threads)
-        self.device = self._session.device
-        self._fixed_batch = next(iter(self._session.inputs[0].shape), None)
-        on_gpu = as_on_gpu or self.device == "cuda"
-        self._limits = _ON_GPU if on_gpu else _ON_CPU
-        self._run_session = self._session.run_bound if on_gpu else self._session.run
-        # The batch sizes that runs are padded to. With none, a run has any size.
-        self._sizes: tuple[int, ...] = (self._fixed_batch,) if self._fixed_batch else ()
-        if on_gpu and isinstance(preprocessing, ImagePreprocessing):
-            self._warm_up(preprocessing)
+        load = partial(Session, model_file, device, threads)
+        if (
+            graphs
+            and preprocessing.kind == "image"
+            and (as_on_gpu or likely_device(device) == "cuda")
+        ):
+            try:
+                self._use(load(graphs=True), as_on_gpu)
+                return
+            except ModelError as error:
+                log.warning("%s runs without CUDA graphs: %s", model_file, error)
+        self._use(load(), as_on_gpu)
 
     @classmethod
     def of(
@@ -73,13 +86,15 @@ class Classifier:
         variant: str = "float32",
         device: Device = "auto",
         threads: int | None = None,
+        *,
+        graphs: bool = False,
     ) -> Self:
         manifest = bundle.manifest
         if variant not in manifest.variants:
             known = ", ".join(manifest.variants)
             raise BundleError(f"{bundle.name} has no variant {variant!r}, only {known}.")
         model_file = bundle.folder / manifest.variants[variant].model_file
-        return cls(model_file, manifest.preprocessing_of(variant), device, threads)
+        return cls(model_file, manifest.preprocessing_of(variant), device, threads, graphs=graphs)
 
     def prepare(self, item: Item) -> Prepared:
         """Raises ItemError. What it returns cannot fail a batch."""
@@ -134,6 +149,28 @@ class Classifier:
 
         return map_items(attempt, indices)
 
+    def _use(self, session: Session, as_on_gpu: bool) -> None:
+        self._session, self.device = session, session.device
+        self._fixed_batch = next(iter(session.inputs[0].shape), None)
+        # The batch sizes that runs are padded to. With none, a run has any size.
+        self._sizes: tuple[int, ...] = (self._fixed_batch,) if self._fixed_batch else ()
+        self._run_session: Callable[[Feeds], NDArray[Any]] = session.run
+        self._limits = _ON_CPU
+        if as_on_gpu or self.device == "cuda":
+            self._limits, self._run_session = _ON_GPU, partial(run_any_shape, session)
+            if isinstance(self.preprocessing, ImagePreprocessing):
+                self._run_session = self._buckets(self.preprocessing).run
+
+    def _buckets(self, images: ImagePreprocessing) -> Buckets:
+        shape, rng = (images.height, images.width, images.channels), np.random.default_rng(0)
+        most = self._most_items(np.empty(shape))
+        self._sizes = self._sizes or tuple(size for size in BUCKETS if size <= most)
+        # Plain noise would look alike to a model, so each picture has a colour of its own.
+        count = self._sizes[-1] + 1
+        colours = rng.integers(0, 192, (count, 1, 1, images.channels), np.uint8)
+        (example,) = self.feeds([*colours + rng.integers(0, 64, shape, np.uint8)]).values()
+        return Buckets(self._session, example, self._sizes)
+
     def _runs_of_like_length(self, arrays: Sequence[NDArray[Any]]) -> Iterator[list[int]]:
         """Texts are padded to the longest of their run, so one long text must not join many."""
         unpadded = self.preprocessing.kind == "text" and self.preprocessing.unpadded
@@ -149,16 +186,7 @@ class Classifier:
 
     def _most_items(self, array: NDArray[Any]) -> int:
         most = max(1, self._limits.numbers // array.size)
-        # Small images fill that cache too, through their many feature maps.
-        return min(most, BUCKETS[-1]) if self.preprocessing.kind == "image" else most
-
-    def _warm_up(self, images: ImagePreprocessing) -> None:
-        """Run each batch size once, so that no request pays for its planning."""
-        blank = np.zeros((images.height, images.width, images.channels), np.uint8)
-        most = self._most_items(blank)
-        self._sizes = self._sizes or tuple(size for size in BUCKETS if size <= most)
-        for size in reversed(self._sizes):  # The largest first, whose memory the others reuse.
-            self._run([blank] * size)
+        return min(most, self._limits.images) if self.preprocessing.kind == "image" else most
 
     def _run(self, arrays: Sequence[NDArray[Any]]) -> Logits:
         logits = self._run_session(self.feeds(arrays))

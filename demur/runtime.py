@@ -1,8 +1,9 @@
 """Running an ONNX file with onnxruntime, on the device that was asked for."""
 
+import contextlib
 import ctypes
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -32,6 +33,11 @@ class Input(NamedTuple):
 
 
 @functools.cache
+def cuda_driver() -> ctypes.CDLL:
+    return ctypes.CDLL("libcuda.so.1")
+
+
+@functools.cache
 def cuda_cards() -> int:
     """How many cards the driver sees, or 0 if onnxruntime is not built for CUDA.
 
@@ -40,7 +46,7 @@ def cuda_cards() -> int:
     if _CUDA not in onnxruntime.get_available_providers():
         return 0
     try:
-        driver = ctypes.CDLL("libcuda.so.1")
+        driver = cuda_driver()
     except OSError:
         return 0
     cards = ctypes.c_int()
@@ -59,10 +65,37 @@ def likely_device(device: Device) -> Literal["cpu", "cuda"]:
     return device
 
 
+def graph_options(number: int | None) -> Any:
+    """For a run as the CUDA graph of this number, or as none."""
+    options = onnxruntime.RunOptions()
+    options.add_run_config_entry("gpu_graph_id", "-1" if number is None else str(number))
+    return options
+
+
+@contextlib.contextmanager
+def failures_explained() -> Iterator[None]:
+    try:
+        yield
+    except ModelError:
+        raise
+    except Exception as error:  # onnxruntime's errors share no narrower base.
+        raise ModelError(f"The model failed to run: {error}") from error
+
+
 class Session:
     """One loaded model. `run` may be called from several threads."""
 
-    def __init__(self, path: Path, device: Device = "auto", threads: int | None = None) -> None:
+    def __init__(
+        self,
+        path: Path,
+        device: Device = "auto",
+        threads: int | None = None,
+        *,
+        graphs: bool = False,
+    ) -> None:
+        """With `graphs`, a model that cannot run as CUDA graphs fails to load."""
+        self.has_graphs = graphs
+        self._run_options = graph_options(None) if graphs else None
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads or 0
         options.log_severity_level = _FATAL_ONLY  # Errors reach us as exceptions.
@@ -71,45 +104,29 @@ class Session:
         providers: list[Any] = [_CPU]
         if device != "cpu" and cuda_usable():
             onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installed.
-            providers.insert(0, (_CUDA, _CUDA_OPTIONS))
+            providers.insert(0, (_CUDA, {**_CUDA_OPTIONS, "enable_cuda_graph": f"{graphs:d}"}))
         try:
-            self._session = onnxruntime.InferenceSession(str(path), options, providers)
-        except Exception as error:  # Its errors share no narrower base.
+            self.native = onnxruntime.InferenceSession(str(path), options, providers)
+        except Exception as error:
             raise ModelError(f"onnxruntime cannot load {path}: {error}") from error
         # Otherwise a failure on the card is retried on the CPU, and stays there, in silence.
-        self._session.disable_fallback()
+        self.native.disable_fallback()
         self.device: Literal["cpu", "cuda"] = (
-            "cuda" if _CUDA in self._session.get_providers() else "cpu"
+            "cuda" if _CUDA in self.native.get_providers() else "cpu"
         )
         if device == "cuda" and self.device != "cuda":
             raise DeviceError(
                 "CUDA is not usable here. It needs an NVIDIA card, its driver, and the libraries "
                 "of Demur's [gpu] extra. To run on the CPU, pass --device cpu."
             )
-        self.inputs = tuple(_describe(node) for node in self._session.get_inputs())
-        self._output: str = self._session.get_outputs()[0].name
+        self.inputs = tuple(_describe(node) for node in self.native.get_inputs())
+        self.output: str = self.native.get_outputs()[0].name
 
     def run(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
         """The model's first output."""
-        try:
-            output: NDArray[Any] = self._session.run(None, feeds)[0]
-        except Exception as error:
-            raise ModelError(f"The model failed to run: {error}") from error
+        with failures_explained():
+            output: NDArray[Any] = self.native.run(None, feeds, self._run_options)[0]
         return output
-
-    def run_bound(self, feeds: Mapping[str, NDArray[Any]]) -> NDArray[Any]:
-        """As `run`, through I/O binding, so that only the first output leaves the device."""
-        try:
-            binding = self._session.io_binding()
-            for name, array in feeds.items():
-                binding.bind_cpu_input(name, np.ascontiguousarray(array))
-            binding.bind_output(self._output, "cpu")
-            binding.synchronize_inputs()
-            self._session.run_with_iobinding(binding)
-            binding.synchronize_outputs()
-            return np.array(binding.copy_outputs_to_cpu()[0])
-        except Exception as error:
-            raise ModelError(f"The model failed to run: {error}") from error
 
 
 def _describe(node: Any) -> Input:

@@ -13,9 +13,10 @@ from pathlib import Path
 import httpx
 import psutil
 
+from demur_service.settings import usable_cores
 from tests.support.server import eventually, free_port
 
-WORKERS = 2
+WORKERS = usable_cores()
 ROOT = Path(__file__).parents[2]
 
 

@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from demur.bundle import Bundle
+from demur.card import BATCHES_IN_FLIGHT
 from demur.classifier import Classifier
 from demur.errors import DemurError
 from demur.items import preprocessor_for
@@ -77,7 +78,8 @@ class _Host:
     def __init__(self, orders: Orders) -> None:
         self._orders = orders
         self._loaded: WeakValueDictionary[tuple[Path, str], Classifier] = WeakValueDictionary()
-        self._loading = threading.Lock()
+        # Loading uses CUDA, which must not happen while another model's graphs are captured.
+        self._loading, self._taking = threading.Lock(), threading.Lock()
         self._jobs: SimpleQueue[_Job] = SimpleQueue()
 
     def accept(self, listener: Listener) -> None:
@@ -86,8 +88,9 @@ class _Host:
 
     def run_jobs(self) -> None:
         while True:
-            jobs = [self._jobs.get()]
-            jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
+            with self._taking:
+                jobs = [self._jobs.get()]
+                jobs += [self._jobs.get() for _ in range(self._jobs.qsize())]
             for classifier in {job.classifier for job in jobs}:
                 _run([job for job in jobs if job.classifier is classifier])
 
@@ -115,6 +118,7 @@ class _Host:
                 variant,
                 device=self._orders.settings.device,
                 threads=self._orders.threads,
+                graphs=True,
             )
             self._loaded[folder, variant] = classifier
             return classifier
@@ -123,7 +127,7 @@ class _Host:
 def _run(jobs: list[_Job]) -> None:
     try:
         logits = jobs[0].classifier.logits([array for job in jobs for array in job.arrays])
-    except DemurError as error:
+    except Exception as error:
         if len(jobs) == 1:
             jobs[0].logits.set_exception(error)
         else:
@@ -141,9 +145,10 @@ def host(orders: Orders) -> None:
     # Messages are pickled, which is safe only because the socket's folder is ours alone.
     listener = Listener(str(orders.model_host), backlog=128)
     models = _Host(orders)
-    threading.Thread(target=models.accept, args=[listener], daemon=True).start()
+    for _ in range(BATCHES_IN_FLIGHT):
+        threading.Thread(target=models.run_jobs, daemon=True).start()
     Ready().send()
-    models.run_jobs()
+    models.accept(listener)
 
 
 if __name__ == "__main__":
