@@ -95,7 +95,7 @@ def test_an_auditor_recomputes_the_stats(server, client, demur):
     logits, labels = calibrated_logits(1100, seed=5)
     truth = {}
     for part in (slice(0, 200), slice(200, None)):
-        decisions = client.predict_many("audited", logits[part])
+        decisions = client.predict_many("audited", logits[part], connections=1)
         truth |= {d.id: CLASSES[n] for d, n in zip(decisions, labels[part], strict=True)}
         for number in range(80):
             case = client.claim("audited")

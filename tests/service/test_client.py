@@ -197,6 +197,24 @@ def test_many_items_keep_their_order_and_fail_alone(caller, tmp_path):
     ]
 
 
+def test_a_batch_in_parts_keeps_its_order_and_sends_a_refused_part_again(server, admin):
+    transport, before = Unreliable(lambda _: httpx.Response(503)), count(admin)
+    items = [Tagged(sure(number % 3), reference=str(number)) for number in range(130)]
+    with Client(server.url, ADMIN_TOKEN, retry_seconds=0, transport=transport) as client:
+        references = [each.reference for each in client.predict_many("echo", items)]
+    assert references == [item.reference for item in items]
+    assert (transport.posts, count(admin) - before) == (5, 130)
+
+
+def test_a_part_that_fails_hides_no_decision_and_a_batch_that_fails_is_raised(server):
+    refusals = [lambda _: httpx.Response(401)] * 3
+    with Client(server.url, ADMIN_TOKEN, transport=Unreliable(*refusals)) as client:
+        with pytest.raises(UnauthorizedError):
+            list(client.predict_many("echo", [sure(0)] * 100, connections=2))
+        results = list(client.predict_many("echo", [sure(0)] * 100, connections=2))
+    assert sum(isinstance(each, UnauthorizedError) for each in results) == 50
+
+
 def test_a_queue_that_fills_midway_hides_no_decision(caller, admin):
     admin.change_review_settings("echo", max_open_cases=1)
     caller.retry_seconds, before = 0, count(admin)

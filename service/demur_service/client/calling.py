@@ -1,9 +1,11 @@
 """What a caller does: send items, and learn their answers."""
 
+import math
 import secrets
 import time
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from typing import Any
 from urllib.parse import quote
 
@@ -15,7 +17,9 @@ from demur_service.errors import InvalidRequestError, ServiceError, TooLargeErro
 from demur_service.schemas import Decision, ItemKind, Model, Problem
 
 _LONG_POLL_SECONDS = 25.0  # Below the 30 or 60 s at which proxies cut a silent connection.
-_BATCH_BYTES = 4 * 2**20
+_REQUEST_BYTES = 4 * 2**20
+# A part of a batch is worth a request of its own from either of these on.
+_PART_ITEMS, _PART_BYTES = 32, 256 * 1024
 _JSON = {"content-type": "application/json"}
 
 
@@ -65,11 +69,17 @@ class Calling(Connection):
         return self._call(Decision, "POST", "models", model, "predict", **request, repeatable=True)
 
     def predict_many(
-        self, model: str, items: Iterable[AnyItem | Tagged], *, batch_size: int = 256
+        self,
+        model: str,
+        items: Iterable[AnyItem | Tagged],
+        *,
+        batch_size: int = 256,
+        connections: int = 4,
     ) -> Iterator[Decision | ServiceError]:
         """A decision, or the error of that item alone, for each item in order.
 
-        Items are read and sent a batch at a time, as the results are consumed.
+        Items are read and sent a batch at a time, as the results are consumed. A large batch goes
+        in parts, over up to `connections` at once, and then its cases may queue in another order.
         """
         if isinstance(items, str | bytes):
             raise TypeError("predict_many takes many items. For one, call predict.")
@@ -84,15 +94,15 @@ class Calling(Connection):
             except InvalidRequestError as error:
                 batch.append(error)
             else:
-                if batch and size + len(encoded) > _BATCH_BYTES:
-                    yield from self._decide(model, batch)
+                if batch and size + len(encoded) > connections * _REQUEST_BYTES:
+                    yield from self._decide(model, batch, connections)
                     batch, size = [], 0
                 batch.append(encoded)
                 size += len(encoded)
             if len(batch) >= batch_size:
-                yield from self._decide(model, batch)
+                yield from self._decide(model, batch, connections)
                 batch, size = [], 0
-        yield from self._decide(model, batch)
+        yield from self._decide(model, batch, connections)
 
     def decision(self, decision: Identified | str) -> Decision:
         """The decision as it stands now."""
@@ -127,7 +137,7 @@ class Calling(Connection):
         return {}
 
     def _decide(
-        self, model: str, batch: list[bytes | ServiceError]
+        self, model: str, batch: list[bytes | ServiceError], connections: int
     ) -> list[Decision | ServiceError]:
         results: dict[int, Decision | ServiceError] = {
             at: each for at, each in enumerate(batch) if isinstance(each, ServiceError)
@@ -135,7 +145,8 @@ class Calling(Connection):
         unsent = {at: each for at, each in enumerate(batch) if isinstance(each, bytes)}
         while unsent:
             try:
-                results.update(zip(unsent, self._post(model, [*unsent.values()]), strict=True))
+                sent = self._post_in_parts(model, [*unsent.values()], connections)
+                results.update(zip(unsent, sent, strict=True))
             except UnavailableError:
                 if not any(isinstance(each, Decision) for each in results.values()):
                     raise
@@ -143,6 +154,30 @@ class Calling(Connection):
             # A reply that has any 503 in it has other results too, so each round gets shorter.
             unsent = {at: unsent[at] for at in unsent if isinstance(results[at], UnavailableError)}
         return [results[at] for at in range(len(batch))]
+
+    def _post_in_parts(
+        self, model: str, items: list[bytes], connections: int
+    ) -> list[Decision | ServiceError]:
+        """A request that fails is raised only if they all do: the others have made decisions."""
+        worthwhile = max(len(items) // _PART_ITEMS, sum(map(len, items)) // _PART_BYTES)
+        if (count := min(connections, len(items), worthwhile)) < 2:
+            return self._post(model, items)
+        step = math.ceil(len(items) / count)
+        parts = [items[start : start + step] for start in range(0, len(items), step)]
+        failures: list[ServiceError] = []
+
+        def post(part: list[bytes]) -> list[Decision | ServiceError]:
+            try:
+                return self._post(model, part)
+            except ServiceError as error:
+                failures.append(error)
+                return [error] * len(part)
+
+        with ThreadPool(len(parts)) as pool:  # Unlike an executor, it does not hold up Ctrl-C.
+            results = [result for part in pool.map(post, parts) for result in part]
+        if len(failures) == len(parts):
+            raise failures[0]
+        return results
 
     def _post(self, model: str, items: list[bytes]) -> list[Decision | ServiceError]:
         body = b'{"items":[%b]}' % b",".join(items)
