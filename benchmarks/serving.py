@@ -20,7 +20,7 @@ from demur.store import Store
 from tests.support.server import Server
 
 # For each work: the peers' batch size under load, and the seconds of a round.
-WORKS = {"small": (16, 3), "large": (1, 5), "photo": (1, 6), "text": (16, 3)}
+WORKS = {"small": (16, 3), "large": (1, 5), "photo": (1, 12), "text": (16, 3)}
 GPU_BATCH = 16
 # TorchServe's JVM is slow until it has compiled itself.
 WARM_UP_SECONDS = {"TorchServe": 15}

@@ -22,7 +22,7 @@ SMALL_BODY = 16 * 1024
 # Bodies of the requests that one worker has not answered yet, counted in largest bodies.
 _BODIES_HELD = 4
 # Once a worker holds this much, a large body arrives in a file and waits there for its turn.
-_CROWDED, _LARGE_BODY, _TURNS = 24 * 2**20, 2**20, 8
+_CROWDED, _LARGE_BODY, _TURNS = 16 * 2**20, 2**20, 6
 # A chunked body may yet turn out too large, and should have cost no memory by then.
 _LARGEST_IN_MEMORY = 8 * 2**20
 
