@@ -141,13 +141,19 @@ class Classifier:
         return np.concatenate(logits), doubts
 
     def prepare_each(self, items: "Source", indices: range) -> list[Prepared | ItemError]:
-        def attempt(index: int) -> Prepared | ItemError:
+        def read(index: int) -> Item | ItemError:
             try:
-                return self.prepare(items[index])
+                return items[index]
             except ItemError as error:
-                return error.with_traceback(None)  # Its frames hold the file's bytes.
+                return error
 
-        return map_items(attempt, indices)
+        def prepare(some: range) -> list[Prepared | ItemError]:
+            found = [*map(read, some)]
+            readable = [each for each in found if not isinstance(each, ItemError)]
+            prepared = iter(self.preprocessor.prepare_all(readable))
+            return [each if isinstance(each, ItemError) else next(prepared) for each in found]
+
+        return map_items(prepare, indices)
 
     def _use(self, session: Session, as_on_gpu: bool) -> None:
         self._session, self.device = session, session.device

@@ -54,7 +54,8 @@ def inspect(listing: Listing) -> Inspection:
     faults: list[str] = []
     starts = range(0, count, _CHUNK)
     for start in track(starts, f"Checking {count:,} items", len(starts)):
-        faults.extend(filter(None, map_items(check, range(start, min(start + _CHUNK, count)))))
+        chunk = range(start, min(start + _CHUNK, count))
+        faults.extend(filter(None, map_items(lambda some: [*map(check, some)], chunk)))
     if faults:
         shown = "".join(f"\n  {fault}" for fault in faults[:_FAULTS_SHOWN])
         more = "\n  ..." if len(faults) > _FAULTS_SHOWN else ""

@@ -40,7 +40,7 @@ class Preprocessor(ABC):
         try:
             return self.prepare(item)
         except ItemError as error:
-            return error
+            return error.with_traceback(None)  # Its frames hold the file's bytes.
 
     @abstractmethod
     def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:

@@ -31,7 +31,7 @@ class ValuesPreprocessor(Preprocessor):
         if item.shape != (width,):
             found = len(item) if item.ndim == 1 else f"an array of shape {item.shape}"
             raise ItemError(f"This model takes a row of {width} numbers, and got {found}.")
-        usable = np.abs(item) <= np.float64(LARGEST_VALUE)
+        usable = _usable(item)
         if not usable.all():
             position = int(usable.argmin())
             raise ItemError(
@@ -40,5 +40,19 @@ class ValuesPreprocessor(Preprocessor):
             )
         return Prepared(item.astype(np.float32))
 
+    def prepare_all(self, items: Sequence[Item]) -> list[Prepared | ItemError]:
+        """A call of numpy costs more than a row, so rows with nothing wrong are checked as one."""
+        shape = (len(self._columns),)
+        if all(isinstance(each, np.ndarray) and each.shape == shape for each in items):
+            rows = np.asarray(items)
+            if rows.dtype.kind == "f" and _usable(rows).all():
+                return [*map(Prepared, rows.astype(np.float32))]
+        return super().prepare_all(items)
+
     def collate(self, arrays: Sequence[NDArray[Any]]) -> Feeds:
         return {SOLE_INPUT: np.asarray(arrays)}
+
+
+def _usable(numbers: NDArray[Any]) -> NDArray[np.bool_]:
+    usable: NDArray[np.bool_] = np.abs(numbers) <= np.float64(LARGEST_VALUE)
+    return usable

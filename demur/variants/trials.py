@@ -13,7 +13,7 @@ from demur.classifier import Classifier
 from demur.coc import Curve
 from demur.deciding import Decided, Rule, decide
 from demur.held_out import Sample
-from demur.items import Item
+from demur.items import Item, Prepared
 
 LEAST_SPEEDUP = 1.1
 MOST_AUCOC_LOSS = 0.002
@@ -33,7 +33,8 @@ def seconds_an_item(classifiers: Sequence[Classifier], items: Sequence[Item]) ->
 
     def timed(classifier: Classifier, batch: Sequence[Item]) -> float:
         started = clock()
-        classifier.logits([classifier.prepare(item).array for item in batch])
+        prepared = classifier.preprocessor.prepare_all(batch)
+        classifier.logits([each.array for each in prepared if isinstance(each, Prepared)])
         return max(clock() - started, 1e-9) / len(batch)
 
     batch = items[: math.ceil(_SECONDS_A_ROUND / timed(classifiers[0], items[:1]))]

@@ -63,6 +63,11 @@ def test_a_folder_of_photos(tmp_path):
     ]
     assert "1 accepted, 1 deferred, 1 could not be read" in result.stderr
 
+    (tmp_path / "scan.dcm").write_bytes(bytes(128) + b"DICM")
+    with pytest.raises(DataError, match="No item of scan"):
+        demur("score m scan.dcm -o scan.csv")
+    assert "This is not a JPEG" in (tmp_path / "scan.csv").read_text()
+
 
 def test_a_table_of_texts(tmp_path):
     write_word_counter(tmp_path / "m.onnx")

@@ -75,6 +75,17 @@ def test_a_bad_row_names_its_cause(item, cause):
     rows = preprocessor_for(ValuesPreprocessing(columns=("age", "dose")), Path())
     with pytest.raises(ItemError, match=cause):
         rows.prepare(item)
+    good, refused = rows.prepare_all([np.array([0.1, 2]), item])
+    assert good.array.tolist() == np.float32([0.1, 2]).tolist()
+    assert cause in str(refused)
+
+
+def test_rows_prepared_together_equal_those_prepared_alone():
+    rows = preprocessor_for(ValuesPreprocessing(columns=("age", "dose")), Path())
+    items = list(np.random.default_rng(0).lognormal(0, 10, (50, 2)))
+    together = [each.array.tobytes() for each in rows.prepare_all(items)]
+    assert together == [rows.prepare(item).array.tobytes() for item in items]
+    assert rows.prepare_all([]) == []
 
 
 @pytest.mark.skipif(cuda_usable(), reason="needs a machine without CUDA")
