@@ -142,6 +142,8 @@ async def _workers(
 ) -> AsyncIterator[Ready]:
     """Run a worker on each socket, and before them a model host for each card."""
     environment = {
+        # With a heap for each thread, glibc would keep a decoded photo's room in every one.
+        "MALLOC_ARENA_MAX": "1",
         **os.environ,
         "PROMETHEUS_MULTIPROC_DIR": counters,
         # Each worker has its share of the cores, and libraries must not each take them all.
