@@ -1,5 +1,6 @@
 """Too much, too large and too slow: each is refused, and the rest is served."""
 
+import asyncio
 import base64
 import contextlib
 import json
@@ -8,6 +9,8 @@ from http.client import HTTPConnection, HTTPResponse
 
 import pytest
 
+from demur_service.api.exchange import Exchange, Room
+from demur_service.api.request_log import RequestLog
 from tests.support.bundles import picture, publish_colours, publish_echo, sure
 from tests.support.server import ADMIN_TOKEN, Server, eventually
 
@@ -132,3 +135,29 @@ def test_a_crowd_of_large_items_waits_outside_memory_and_each_gets_its_own_answe
             with HTTPResponse(connection) as response:
                 response.begin()
                 assert json.load(response)["label"] == name
+
+
+def test_large_bodies_take_turns_in_order_and_a_long_line_is_refused():
+    async def crowd():
+        room, log, order = Room(max_body=64 * 2**20), RequestLog(log_all=False), []
+
+        async def upload(number):
+            chunks = [{"body": MEGABYTE, "more_body": True}] * 2 + [{"body": b"%d" % number}]
+
+            async def receive():
+                return {"type": "http.request", **chunks.pop(0)}
+
+            with contextlib.closing(
+                Exchange({"headers": []}, receive, None, room, log)
+            ) as exchange:
+                await exchange.read()
+                order.append(int(exchange.body[2 * len(MEGABYTE) :]))
+                await asyncio.sleep(0)
+
+        outcomes = await asyncio.gather(*map(upload, range(100)), return_exceptions=True)
+        assert 64 < len(order) < 100
+        assert order == list(range(len(order)))
+        assert {error.status_code for error in outcomes[len(order) :]} == {503}
+        assert (room.held, room.is_full) == (0, False)
+
+    asyncio.run(crowd())

@@ -14,6 +14,7 @@ from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from demur_service.api.request_log import ID_HEADER, RequestLog
+from demur_service.batching import FEW_WAITING
 from demur_service.logs import request_id
 
 # A body of up to this size is never refused for want of memory: it may be a verdict.
@@ -44,11 +45,22 @@ class Room:
 
     def __init__(self, max_body: int) -> None:
         self.max_body, self.held = max_body, 0
-        self.turns = asyncio.Semaphore(_TURNS)
+        self._turns, self._queued = asyncio.Semaphore(_TURNS), 0
 
     @property
     def is_full(self) -> bool:
-        return self.held > _BODIES_HELD * self.max_body
+        # No batcher knows of the queued ones, so none would call itself overloaded.
+        return self.held > _BODIES_HELD * self.max_body or self._queued > FEW_WAITING
+
+    async def take_turn(self) -> None:
+        self._queued += 1
+        try:
+            await self._turns.acquire()
+        finally:
+            self._queued -= 1
+
+    def end_turn(self) -> None:
+        self._turns.release()
 
 
 class Exchange:
@@ -102,8 +114,9 @@ class Exchange:
                     spool.rollover()
                     must_wait = True
                 spool.write(_chunk_of(message := await self.receive()))
-            # Only a whole body takes a turn, so that slow senders hold up nobody.
-            self._has_turn = must_wait and await self._room.turns.acquire()
+            if must_wait:  # Only a whole body takes a turn, so that slow senders hold up nobody.
+                await self._room.take_turn()
+                self._has_turn = True
             spool.seek(0)
             self.body = spool.read()
 
@@ -136,7 +149,7 @@ class Exchange:
     def close(self) -> None:
         self._room.held -= self._held
         if self._has_turn:
-            self._room.turns.release()
+            self._room.end_turn()
 
 
 def _chunk_of(message: Message) -> bytes:

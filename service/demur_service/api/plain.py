@@ -1,7 +1,7 @@
 """A plain prediction: one small item as the body, from a caller whom the worker has just admitted.
 
 It is answered in a callback, with no task of its own and no ASGI, which would cost a thumbnail a
-sixth of its time. Any other request to the same route goes through `BareServer.serve`.
+seventh of its time. Any other request to the same route goes through `BareServer.serve`.
 """
 
 import asyncio
