@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from demur_service.errors import StartupError
+from demur_service.processes.scheduling import ask_for_short_slices
 
 log = logging.getLogger(__name__)
 
@@ -29,6 +30,8 @@ class Child:
     orders: bytes = b""
     environment: Mapping[str, str] | None = None
     descriptors: Sequence[int] = ()
+    is_waited_on: bool = False
+    """Others stand idle until it has done each short piece of work."""
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[Process]:
@@ -66,6 +69,8 @@ class Child:
             start_new_session=True,
             preexec_fn=die_with_parent,
         )
+        if self.is_waited_on:
+            ask_for_short_slices(process.pid)
         assert process.stdin
         process.stdin.write(self.orders)
         process.stdin.close()

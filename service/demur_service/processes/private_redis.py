@@ -45,7 +45,8 @@ async def private_redis(state: StateFolder, max_memory: int) -> AsyncIterator[st
         "maxmemory-policy": "noeviction",
     }
     flags = [part for name, value in options.items() for part in (f"--{name}", str(value))]
-    child = Child("private Redis", [str(await find_redis()), *flags], descriptors=[state.lock])
+    command = [str(await find_redis()), *flags]
+    child = Child("private Redis", command, descriptors=[state.lock], is_waited_on=True)
     url = socket_url(state.run)
     async with child.running() as process:
         while not await _answers(url):
