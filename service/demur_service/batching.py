@@ -75,9 +75,10 @@ class Batcher:
     async def _drain(self) -> None:
         while self._waiting or self._open.members:
             # A write costs as much as a dozen small items, so what came during a run joins it.
-            for _ in range(2):
-                await self._gather()
-                await self._run()
+            await self._gather()
+            await self._run()
+            await _turn_loop(_TURNS_TO_READ_A_REQUEST)
+            await self._run()
             batch, self._open = self._open, _Batch()
             storing = asyncio.create_task(self._store(batch))
             if self._waiting:  # They run meanwhile, and join the next batch.

@@ -36,7 +36,7 @@ class Housekeeper:
                     every(1, self.find_bundles),
                     every(1, self.tend_queues),
                     every(1, self.assign_senders),
-                    every(1, self.fold_streams),
+                    every(5, self.fold_streams),
                     every(1, Archiver(self._service).archive),
                     every(600, self.remove_traces),
                 )

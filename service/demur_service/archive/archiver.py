@@ -90,6 +90,7 @@ class Archiver:
     async def _oldest_entries(self, model: str) -> list[tuple[str, Batch]]:
         """About a segment's worth, in whole milliseconds that are past and have been counted."""
         stream = model_key(model, "decisions")
+        await folding.catch_up(self._service, model)
         folded = await folding.folded_up_to(self._service, model)
         seconds, _ = await self._redis.time()
         unfolded = await self._redis.xrange(stream, f"({folded}", count=1)

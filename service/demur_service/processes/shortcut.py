@@ -38,6 +38,10 @@ class ShortcutConnection(HttpToolsProtocol):
         self._started: PlainPrediction | None = None
         self._own_cycle = _Cycle(self._unheeded, keep_alive=True)
 
+    def on_message_begin(self) -> None:
+        """The scope is left to `_hand_to_asgi`."""
+        self.url, self.headers, self.expect_100_continue = b"", [], False
+
     def on_headers_complete(self) -> None:
         parser, cycle = self.parser, self.cycle
         is_busy = self.flow.write_paused or (cycle and not cycle.response_complete)
@@ -47,7 +51,7 @@ class ShortcutConnection(HttpToolsProtocol):
             head = parser.get_method(), self.url, dict(self.headers)
             self._arriving = self._predictions.begin(*head)
         if not self._arriving:
-            super().on_headers_complete()
+            self._hand_to_asgi()
             return
         keep_alive = parser.should_keep_alive() and parser.get_http_version() != "1.0"
         self._own_cycle = _Cycle(self._unheeded, keep_alive)
@@ -70,6 +74,13 @@ class ShortcutConnection(HttpToolsProtocol):
         if self._started:
             self._started.abandon()
         super().connection_lost(exc)
+
+    def _hand_to_asgi(self) -> None:
+        url, headers, expects = self.url, self.headers, self.expect_100_continue
+        super().on_message_begin()
+        self.url, self.expect_100_continue = url, expects
+        self.headers += headers
+        super().on_headers_complete()
 
     def _send(self, reply: Reply, request_id: bytes) -> None:
         cycle, transport, self._started = self._own_cycle, self.transport, None
