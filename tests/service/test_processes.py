@@ -5,6 +5,8 @@ import platform
 import re
 import signal
 import socket
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from http.client import HTTPConnection
 from pathlib import Path
@@ -148,3 +150,10 @@ def test_the_private_redis_runs_in_short_slices(tmp_path, store):
     with Server(tmp_path, store=store) as server:
         scheduling = Path(f"/proc/{server.children('redis')[0].pid}/sched").read_text()
     assert re.search(rf"se\.slice\s*:\s*{SHORT_SLICE_NANOSECONDS}\n", scheduling)
+
+
+@pytest.mark.parametrize("process", ["supervisor", "worker"])
+def test_a_start_waits_for_no_library_that_predicting_does_without(process):
+    program = f"import sys, demur_service.processes.{process}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"duckdb", "onnx", "pyarrow", "scipy", "torch"} & {*loaded}

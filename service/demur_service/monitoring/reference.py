@@ -7,7 +7,6 @@ from demur.arrays import Bools, Ints
 from demur.coc import CurvePoint
 from demur.deciding import decide, rule_for
 from demur.errors import BundleError
-from demur.fitting import bundle_curve
 from demur.held_out import HeldOut
 from demur.live_curve import level_of
 from demur.store import Store
@@ -46,6 +45,8 @@ async def reference_for(
 
 
 def _replay(store: Store, state: ModelState, point: PointInForce, variant: str) -> Reference:
+    from demur.fitting import bundle_curve  # A server is ready sooner without scipy.
+
     bundle = open_bundle(store, state, point.version)
     certifying = HeldOut.of(bundle, variant).certifying
     rule = rule_for(bundle.manifest.variants[variant].calibration, point, variant, bundle.classes)
