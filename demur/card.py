@@ -75,11 +75,6 @@ class Buckets:
             if not np.allclose(found, expected, _TOLERANCE, _TOLERANCE, equal_nan=True):
                 raise ModelError(f"Bound to buffers, the model answers a batch of {size} wrongly.")
 
-    @property
-    def captured(self) -> list[int]:
-        """The sizes that run as CUDA graphs."""
-        return [size for size, bucket in self._buckets.items() if bucket.is_captured]
-
     def run(self, feeds: Feeds) -> NDArray[Any]:
         (batch,) = feeds.values()
         staging = self._staging.get()
@@ -95,7 +90,7 @@ class _Bucket:
 
     def __init__(self, session: Session, batch: NDArray[Any]) -> None:
         name = session.inputs[0].name
-        self._session, self._options, self.is_captured = session, graph_options(None), False
+        self._session, self._options = session, graph_options(None)
         self._input, self._output = (
             OrtValue.ortvalue_from_shape_and_type(like.shape, like.dtype.type, session.device)
             for like in (batch, session.run({name: batch}))
@@ -118,7 +113,7 @@ class _Bucket:
             for way in (self._options, graph)
         )
         if before > _LEAST_SPEEDUP * after:
-            self._options, self.is_captured = graph, True
+            self._options = graph
 
 
 def _run_bound(session: Session, binding: Any, options: Any) -> None:

@@ -72,7 +72,13 @@ def test_a_graph_is_kept_only_for_the_sizes_that_it_speeds_up(tmp_path, monkeypa
     model = write_network(tmp_path / "m.onnx")
     plain = Classifier(model, PREPROCESSING, "cpu")
     example = plain.feeds([plain.prepare(file).array for file in photos(5)[0]])["x"]
-    assert Buckets(Session(model, "cpu", graphs=True), example, (1, 4)).captured == [1]
+    buckets = Buckets(Session(model, "cpu", graphs=True), example, (1, 4))
+
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run_with_iobinding", run := Mock())
+    for size in (1, 4):
+        buckets.run({"x": example[:size]})
+    graphs = [call.args[-1].get_run_config_entry("gpu_graph_id") for call in run.call_args_list]
+    assert graphs == ["1", "-1"]
 
 
 def fail():
