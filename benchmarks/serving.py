@@ -4,20 +4,16 @@ Demur runs as users run it: tokens on, default audits, every decision in a durab
 A peer runs the float32 export with Pillow or, marked "same", Demur's own variant and decoder.
 """
 
-import argparse
 import contextlib
-import shutil
 import statistics
-import tempfile
 import time
-from pathlib import Path
 
 import httpx
 
-from benchmarks import models, peers
+from benchmarks import peers
 from benchmarks.load import Measured, load
+from benchmarks.served import parse_and_build, parser_for, samples, server_of
 from demur.store import Store
-from tests.support.server import Server
 
 # For each work: the peers' batch size under load, and the seconds of a round.
 WORKS = {"small": (16, 3), "large": (1, 5), "photo": (1, 12), "text": (16, 3)}
@@ -28,18 +24,16 @@ WARM_UP_SECONDS = {"TorchServe": 15}
 
 def measure(work, connections, options):
     bundle = Store(options.folder / "store").open(work)
-    files = sorted((options.folder / "samples" / work).iterdir())[:500]
+    files = samples(options.folder, work)
     sample, (batch, seconds) = files[0].read_bytes(), WORKS[work]
     if options.device == "cuda":
         batch = GPU_BATCH
     # Under one connection a peer would wait in vain for its batch to fill.
     how = {"batch": batch if connections > 1 else 1, "device": options.device}
     with contextlib.ExitStack() as stack:
-        scratch = stack.enter_context(tempfile.TemporaryDirectory(dir=options.folder))
-        shutil.copytree(bundle.folder, Path(scratch, "store", work, bundle.version))
-        settings = {"workers": None, "audit_rate": None}
+        demur = stack.enter_context(server_of(options.folder, work, device=options.device))
         started = time.perf_counter()
-        demur = stack.enter_context(Server(scratch, device=options.device, **settings))
+        stack.enter_context(demur)
         ready = time.perf_counter() - started
         token = demur.user("caller").token
         urls = {"Demur": f"{demur.url}/v1/models/{work}/predict"}
@@ -76,17 +70,13 @@ def measure(work, connections, options):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, help="a DermaMNIST npz; by default, the demo's data")
-    parser.add_argument("--folder", type=Path, default=Path("build/bench"), help="keeps the models")
+    parser = parser_for(__doc__)
     parser.add_argument("--works", nargs="+", choices=WORKS, default=["small", "large"])
     parser.add_argument("--peers", nargs="*", choices=peers.PEERS, default=peers.available())
     parser.add_argument("--connections", nargs="+", type=int, default=[64, 1])
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
-    options = parser.parse_args()
-    options.folder = options.folder.resolve()
-    models.build(options.folder, options.data, options.works)
+    options = parse_and_build(parser)
     for work in options.works:
         for connections in options.connections:
             measure(work, connections, options)
