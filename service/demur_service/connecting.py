@@ -56,7 +56,7 @@ class DirectLine:
         self._redis: Any = redis
         self._connection = self._redis.connection_pool.make_connection()
         # redis-py would time each write in a task of its own.
-        self._connection.socket_timeout = None
+        self._seconds, self._connection.socket_timeout = self._connection.socket_timeout, None
         self._is_busy = False
 
     async def execute(self, *command: object) -> Any:
@@ -66,7 +66,7 @@ class DirectLine:
         connection, self._is_busy = self._connection, True
         try:
             # If this is cut short redis-py disconnects, so no late reply reaches the next command.
-            async with asyncio.timeout(TIMEOUT_SECONDS):
+            async with asyncio.timeout(self._seconds):
                 await self._redis.connection_pool.ensure_connection(connection)
                 await connection.send_command(*command)
                 return await connection.read_response()
