@@ -30,8 +30,8 @@ _REFUSALS = {
 }
 
 
-def create_app(bare: BareServer, service: Service, predictor: Predictor) -> ASGIApp:
-    api = _api(service, predictor)
+def create_app(bare: BareServer, service: Service) -> ASGIApp:
+    api = _api(service, bare.predictor)
     room = Room(bare.max_body)
 
     async def app(scope: Scope, receive: Receive, send: Send) -> None:

@@ -98,7 +98,7 @@ class PlainPrediction(msgspec.Struct):
         if pending.cancelled():
             return
         stored = pending.exception() or pending.result()
-        if isinstance(stored, Stored) and self.bare.log.least_status:
+        if isinstance(stored, Stored) and not self.bare.log.logs_all:
             state = self.admitted.deployment.state
             self._answer(first_reply(state, stored.id, stored.batch, stored.row), send)
         else:  # A retry, a failure, or a line to log.

@@ -15,7 +15,7 @@ _SANE_ID = re.compile(rb"[\w.:-]{1,100}")
 
 class RequestLog:
     def __init__(self, *, log_all: bool) -> None:
-        self.least_status = 0 if log_all else 400
+        self.logs_all = log_all
         self._own_id = secrets.token_hex(5).encode() + b"-%x"
         self._numbers = itertools.count()
 
@@ -25,7 +25,7 @@ class RequestLog:
 
     def note(self, method: str, raw_path: bytes, status: int, started: float) -> None:
         """The path as it was sent cannot hold a line break. A query may hold a reference."""
-        if status >= self.least_status:
+        if self.logs_all or status >= 400:
             path, seconds = raw_path[:200].decode("latin-1"), time.perf_counter() - started
             fields = {
                 "method": method,

@@ -65,7 +65,7 @@ async def work(orders: Orders) -> None:
     served = await predictor.keep_up()
     bare = BareServer(BARE_ROUTES, service, predictor)
     config = uvicorn.Config(
-        create_app(bare, service, predictor),
+        create_app(bare, service),
         http=cast(type[asyncio.Protocol], partial(PacedConnection, PlainPredictions(bare))),
         ws="none",
         lifespan="off",

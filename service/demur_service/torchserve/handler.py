@@ -15,6 +15,7 @@ from prometheus_client import REGISTRY
 from ts.context import Context  # type: ignore[import-untyped]
 from ts.metrics.dimension import Dimension  # type: ignore[import-untyped]
 
+from demur_service.api.exchange import Reply
 from demur_service.errors import InvalidRequestError
 from demur_service.protocols.reading import Upload
 from demur_service.protocols.torchserve_api import ITEM_FIELDS, from_fields, refuse, reply_of
@@ -62,15 +63,13 @@ class _Handler:
         key, read = headers.get("idempotency-key") or None, partial(_submission, request, given)
         try:
             reply = reply_of(await self._replica.decide(secret, key, read))
-            body, status = reply.body, reply.status
         except Exception as error:
-            refusal = refuse(error)
-            body, status = bytes(refusal.body), refusal.status_code
-            for name in set(refusal.headers) - {"content-length"}:
-                context.set_response_header(at, name, refusal.headers[name])
-        context.set_response_status(status, HTTPStatus(status).phrase, at)
+            reply = Reply.of(refuse(error))
+            for name, value in reply.headers:
+                context.set_response_header(at, name.decode(), value.decode())
+        context.set_response_status(reply.status, HTTPStatus(reply.status).phrase, at)
         context.set_response_content_type(at, "application/json")
-        return body
+        return reply.body
 
     def _report_counters(self, context: Context) -> None:
         """Pass on what the shared code has counted. TorchServe sums it over its workers."""
